@@ -1,0 +1,1 @@
+"""What feeds the samplers: iterators, files, Kafka and the command line."""

@@ -1,0 +1,37 @@
+"""The errors that a caller can act on. Each message names the cause."""
+
+from collections.abc import Hashable
+
+
+class ResampleError(ValueError):
+    """Base of every error that is the input's fault and not the library's."""
+
+
+class SettingsError(ResampleError):
+    """An option is unknown, out of range or at odds with another."""
+
+
+class SavedStateError(ResampleError):
+    """Saved state is damaged, foreign or from a newer release, or cannot be written."""
+
+
+class BadEventError(ResampleError):
+    """An event cannot be used. The sampler is as it was before the call.
+
+    `field` is the feature's name, "label" or "weight". `row` is the event's place in the chunk
+    given to `resample_many`, from 0, and None for a single event.
+    """
+
+    def __init__(self, field: Hashable, cause: str, row: int | None = None) -> None:
+        super().__init__(field, cause, row)
+        self.field = field
+        self.cause = cause
+        self.row = row
+
+    def __str__(self) -> str:
+        place = "" if self.row is None else f"row {self.row}, "
+        return f"{place}field {self.field!r}: {self.cause}"
+
+
+class LimitError(ResampleError):
+    """The input is past a stated limit, so skipping single events would not help."""
