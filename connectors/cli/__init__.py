@@ -1,0 +1,55 @@
+"""The `stream-resample` command. A subcommand is imported only when it runs."""
+
+import importlib
+from typing import Any
+
+import click
+
+from stream_resample.errors import ResampleError
+from stream_resample.methods import suggestion
+
+# Each is the `command` of the module with its name. The summaries stand here so that `--help`
+# imports none of them.
+COMMANDS = {
+    "demo": "Compare samplers on simulated card transactions.",
+    "file": "Resample a CSV, JSON Lines or Parquet file.",
+    "compare": "Measure what each sampler does to a model, on your own file.",
+    "kafka": "Resample one Kafka topic into another.",
+    "train": "Train a river model on a resampled Kafka topic.",
+    "replay": "Write a file or simulated transactions to a Kafka topic.",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            ctx.fail(f"no command is called {cmd_name!r}; {suggestion(cmd_name, list(COMMANDS))}")
+        command: click.Command = importlib.import_module(f".{cmd_name}", __name__).command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except (ResampleError, OSError) as error:
+            raise click.ClickException(_one_line(error)) from error
+
+
+def _one_line(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return " ".join(str(error).splitlines())
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="stream-resample")
+def main() -> None:
+    """Online resampling for labelled event streams."""

@@ -1,0 +1,175 @@
+"""The flags and the config file table that describe a sampler, the same for every command."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import stream_resample
+from stream_resample.errors import SettingsError
+from stream_resample.methods import DEFAULT_METHOD, METHODS, build_sampler
+
+from ..labels import canonical_label
+
+if TYPE_CHECKING:
+    from stream_resample.samplers.base import Sampler
+
+Command = Callable[..., Any]
+
+
+def comma_separated(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+# Option name -> (type, metavar, help). The samplers hold the defaults and check the values.
+FLAGS: dict[str, tuple[Any, str | None, str]] = {
+    "majority_per_minority": (float, "N", "Majority events to aim at for each minority event."),
+    "window": (int, "N", "Recent events that can be neighbours.  [default: 10000]"),
+    "minority_window": (int, "N", "Minority events held however old.  [default: 200]"),
+    "lookahead": (int, "N", "Later events to wait for before a verdict.  [default: 0]"),
+    "time": (str, "FIELD", "The event time, for --max-age."),
+    "max_age": (float, "SECONDS", "Expire neighbours older than this."),
+    "minority": (comma_separated, "A,B", "Labels never to drop.  [default: inferred]"),
+    "unlabelled": (comma_separated, "A,B", "Labels that mean 'not known'."),
+    "features": (comma_separated, "A,B", "The only fields to use.  [default: inferred]"),
+    "ignore": (comma_separated, "A,B", "Fields never to use, such as leaks of the label."),
+    "categorical": (comma_separated, "A,B", "Fields that are categories, even if numeric."),
+    "scale": (bool, None, "Standardise numbers for distances.  [default: scale]"),
+    "seed": (int, "N", "Makes a run repeatable."),
+    "n_neighbors": (int, "N", "Neighbours that judge an event."),
+    "kind_sel": (str, "all|mode", "ENN family: must all neighbours agree, or most?"),
+    "remove": (str, "majority|both", "tomek: which ends of a link go."),
+    "version": (int, "1|2|3", "nearmiss: the rule."),
+    "n_neighbors_ver3": (int, "N", "nearmiss 3: candidates for each minority event."),
+    "max_iter": (int, "N", "renn: the most rounds."),
+    "threshold_cleaning": (float, "SHARE", "ncr: the size of class that is cleaned."),
+    "k_neighbors": (int, "N", "SMOTE family: minority neighbours to interpolate towards."),
+    "m_neighbors": (int, "N", "borderline-smote, svm-smote: neighbours that decide danger."),
+    "kind": (str, "borderline-1|borderline-2", "borderline-smote: the rule."),
+    "out_step": (float, "STEP", "svm-smote: how far to extrapolate."),
+}
+METHOD_HELP = f"One of {', '.join(METHODS)}; or a chain such as 'random|smote'."
+
+
+@dataclasses.dataclass(frozen=True)
+class SamplerSettings:
+    """What the user asked for. Flags win over the config file."""
+
+    config: Mapping[str, Any]
+    flags: Mapping[str, Any]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options that do not belong to a single step of a chain."""
+        shared = {key: self.config[key] for key in self.config if key not in ("method", "steps")}
+        return _with_canonical_labels({**shared, **self.flags})
+
+    def build(self, method: str | None = None) -> Sampler:
+        if method is None and "steps" in self.config:
+            return self._build_chain(self.config["steps"])
+        return build_sampler(method or self.config.get("method", DEFAULT_METHOD), **self.options)
+
+    def options_of(self, method: str) -> dict[str, Any]:
+        """Those of `options` that `method` has."""
+        steps = [build_sampler(name) for name in method.split("|")]
+        names = {field.name for step in steps for field in dataclasses.fields(step)}
+        return {name: value for name, value in self.options.items() if name in names}
+
+    def _build_chain(self, steps: list[dict[str, Any]]) -> Sampler:
+        # Refuses an option that no step has.
+        build_sampler("|".join(step["method"] for step in steps), **self.options)
+        built = []
+        for step in steps:
+            shared = self.options_of(step["method"])
+            flags = {name: shared[name] for name in self.flags if name in shared}
+            built.append(build_sampler(**{**shared, **_with_canonical_labels(step), **flags}))
+        return built[0] if len(built) == 1 else stream_resample.Chain(steps=tuple(built))
+
+
+def read_config(path: Path | None) -> dict[str, Any]:
+    """Every table of a TOML file; nothing without a file."""
+    if path is None:
+        return {}
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise SettingsError(f"{path} is not valid TOML: {error}") from None
+    for name, table in tables.items():
+        if not isinstance(table, dict):
+            raise SettingsError(f"{path}: put {name!r} under a table such as [sampler]")
+    return tables
+
+
+def settings_options(command: Command) -> Command:
+    """Add `--config` and the flags, and give the command `settings`, a `SamplerSettings`."""
+
+    @functools.wraps(command)
+    def with_settings(*args: Any, config: Path | None, **arguments: Any) -> Any:
+        flags = {name: value for name in FLAGS if (value := arguments.pop(name)) is not None}
+        return command(*args, settings=SamplerSettings(_sampler_table(config), flags), **arguments)
+
+    decorated: Command = with_settings
+    for name, (kind, metavar, text) in reversed(FLAGS.items()):
+        flag = name.replace("_", "-")
+        spelling = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
+        option = click.option(spelling, type=kind, metavar=metavar, help=text, default=None)
+        decorated = option(decorated)
+    return click.option(
+        "--config",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="A TOML file with these options under [sampler].",
+    )(decorated)
+
+
+def sampler_options(command: Command) -> Command:
+    """Add `--method`, `--config` and the flags, and give the command a built `sampler`.
+
+    For the file's other tables: `read_config(click.get_current_context().params["config"])`.
+    """
+
+    @functools.wraps(command)
+    def with_sampler(
+        *args: Any, method: str | None, settings: SamplerSettings, **arguments: Any
+    ) -> Any:
+        return command(*args, sampler=settings.build(method), **arguments)
+
+    method_help = f"{METHOD_HELP}  [default: {DEFAULT_METHOD}]"
+    return click.option("--method", metavar="NAME", help=method_help)(
+        settings_options(with_sampler)
+    )
+
+
+def _sampler_table(path: Path | None) -> dict[str, Any]:
+    table: dict[str, Any] = _underscored(read_config(path).get("sampler", {}))
+    if not isinstance(table.get("method", ""), str):
+        raise SettingsError(f"{path}: 'method' must be a name such as \"enn\"")
+    if "steps" in table:
+        steps = table["steps"]
+        if "method" in table:
+            raise SettingsError(f"{path}: give [sampler] a method or steps, not both")
+        if not (steps and isinstance(steps, list) and all(map(_names_a_method, steps))):
+            raise SettingsError(f"{path}: each step must be a [[sampler.steps]] with a method")
+        table["steps"] = [_underscored(step) for step in steps]
+    return table
+
+
+def _names_a_method(step: object) -> bool:
+    return isinstance(step, dict) and isinstance(step.get("method"), str)
+
+
+def _underscored(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.replace("-", "_"): value for name, value in table.items()}
+
+
+def _with_canonical_labels(options: Mapping[str, Any]) -> dict[str, Any]:
+    canonical = dict(options)
+    for name in {"minority", "unlabelled"} & options.keys():
+        labels = options[name] if isinstance(options[name], list) else [options[name]]
+        canonical[name] = [label for label in map(canonical_label, labels) if label is not None]
+    return canonical

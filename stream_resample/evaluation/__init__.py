@@ -1,0 +1,1 @@
+"""Measure what sampling does to a model."""

@@ -1,0 +1,96 @@
+"""Simulated card transactions, for demos and tests. No real data went into the numbers."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from stream_resample.errors import SettingsError
+
+START_TIME = 1_767_225_600  # 2026-01-01 UTC
+SECONDS_BETWEEN_EVENTS = 20
+COUNTRIES = ("DE", "FR", "GB", "US", "BR")
+CHANNELS = ("shop", "online", "cash machine")
+MERCHANTS = ("groceries", "fuel", "restaurant", "travel", "electronics")
+
+
+@dataclass(frozen=True)
+class _Behaviour:
+    """Medians of the numeric fields, and relative frequencies of the categories."""
+
+    amount: float
+    distance_km: float
+    card_age_days: float
+    payments_last_hour: float
+    countries: tuple[int, ...]
+    channels: tuple[int, ...]
+    merchants: tuple[int, ...]
+
+
+_EVERYDAY = _Behaviour(28, 6, 700, 0.6, (70, 12, 10, 6, 2), (65, 27, 8), (45, 20, 25, 4, 6))
+_TRAVELLER = _Behaviour(70, 40, 600, 1.0, (15, 25, 25, 25, 10), (55, 30, 15), (10, 15, 35, 32, 8))
+_STOLEN_NUMBER = _Behaviour(190, 50, 250, 3.5, (25, 10, 15, 30, 20), (8, 90, 2), (3, 4, 3, 30, 60))
+_CLONED_CARD = _Behaviour(
+    150, 220, 400, 3.0, (15, 10, 10, 25, 40), (35, 5, 60), (10, 35, 5, 10, 40)
+)
+
+
+def simulate_transactions(
+    n: int | None = 100_000,
+    seed: int | None = 0,
+    *,
+    fraud_rate: float = 0.01,
+    drift_period: int = 50_000,
+) -> Iterator[tuple[dict[str, Any], bool]]:
+    """Yield `(transaction, is_fraud)`, `n` times or, if `n` is None, for ever.
+
+    A transaction has an id, a Unix time, numbers (one sometimes missing), categories and a flag.
+    Over each `drift_period` events, the fraud rate swings between 0.5 and 1.5 times `fraud_rate`,
+    and fraud turns from stolen card numbers to cloned cards and back.
+
+    >>> x, is_fraud = next(simulate_transactions(seed=1))
+    >>> x["transaction_id"], is_fraud
+    ('tx-000000000', False)
+    """
+    if not 0 <= fraud_rate <= 0.5:
+        raise SettingsError(f"fraud_rate must be from 0 to 0.5, not {fraud_rate}")
+    if drift_period < 1:
+        raise SettingsError(f"drift_period must be at least 1, not {drift_period}")
+    return itertools.islice(_transactions(random.Random(seed), fraud_rate, drift_period), n)
+
+
+def _transactions(
+    rng: random.Random, fraud_rate: float, drift_period: int
+) -> Iterator[tuple[dict[str, Any], bool]]:
+    time = float(START_TIME)
+    for index in itertools.count():
+        time += rng.expovariate(1 / SECONDS_BETWEEN_EVENTS)
+        phase = 2 * math.pi * index / drift_period
+        is_fraud = rng.random() < fraud_rate * (1 + math.sin(phase) / 2)
+        if is_fraud:
+            cloned = rng.random() < (1 - math.cos(phase)) / 2
+            behaviour = _CLONED_CARD if cloned else _STOLEN_NUMBER
+        else:
+            behaviour = _TRAVELLER if rng.random() < 0.08 else _EVERYDAY
+        header = {"transaction_id": f"tx-{index:09d}", "time": int(time)}
+        yield header | _payment(rng, behaviour), is_fraud
+
+
+def _payment(rng: random.Random, behaviour: _Behaviour) -> dict[str, Any]:
+    def around(median: float, spread: float) -> float:
+        return median * rng.lognormvariate(0, spread)
+
+    channel = rng.choices(CHANNELS, behaviour.channels)[0]
+    located = rng.random() > 0.03
+    return {
+        "amount": round(around(behaviour.amount, 0.8), 2),
+        "distance_km": round(around(behaviour.distance_km, 1.0), 1) if located else None,
+        "card_age_days": int(around(behaviour.card_age_days, 0.7)),
+        "payments_last_hour": int(around(behaviour.payments_last_hour, 0.7)),
+        "country": rng.choices(COUNTRIES, behaviour.countries)[0],
+        "channel": channel,
+        "merchant": rng.choices(MERCHANTS, behaviour.merchants)[0],
+        "card_present": channel != "online",
+    }
