@@ -1,0 +1,1 @@
+"""The compiled core: class roles, window buffers, neighbour queries and the loop over them."""

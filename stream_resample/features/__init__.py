@@ -1,0 +1,1 @@
+"""From what the user passes in to numbers: containers, labels, values and the choice of fields."""

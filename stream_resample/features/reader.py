@@ -1,0 +1,284 @@
+"""Events to raw rows: one float64 for each field that may enter the distance."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import operator
+import struct
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from stream_resample.engine.structs import Array
+from stream_resample.errors import BadEventError, LimitError
+from stream_resample.features.tables import ArrayTable, ListTable, Table
+from stream_resample.features.values import (
+    Kind,
+    cached_category_number,
+    category_number,
+    kind_of,
+    seconds,
+    shown,
+)
+
+if TYPE_CHECKING:
+    import narwhals as nw
+
+    from stream_resample.samplers.options import Options
+
+MAX_FIELDS = 2000
+MAX_WINDOW_BYTES = 8 * 2**30
+_BYTES_PER_VALUE = 12  # a float64 raw value and a float32 coordinate
+_NAN = struct.pack("d", math.nan)
+
+
+class Readings(NamedTuple):
+    rows: Array
+    times: Array | None
+
+    def take(self, rows: Array | slice) -> Readings:
+        return Readings(self.rows[rows], None if self.times is None else self.times[rows])
+
+
+class Reader:
+    """Gives each field a column when its first value arrives. A failed read changes nothing."""
+
+    def __init__(self, options: Options, events_held: int = 0) -> None:
+        self.options = options
+        self.kinds: dict[Hashable, Kind] = {}  # of every field that the options let in
+        self._events_held = events_held
+        self._index_fields()
+
+    def restore(self, kinds: dict[Hashable, Kind]) -> None:
+        self.kinds = kinds
+        self._index_fields()
+
+    def read_one(self, x: Mapping[Any, Any], admit: bool = True) -> bytes:
+        """The raw row of an event. Without `admit`, new fields are passed over."""
+        if len(x) == self._usual_length:
+            try:
+                self._get_unread(x)
+                values = self._get_read(x)
+                if self._category_columns:
+                    values = list(values)
+                    for column in self._category_columns:
+                        values[column] = cached_category_number(values[column])
+                return self._pack(*values)
+            except (KeyError, TypeError, OverflowError, struct.error):
+                pass  # an unusual event: take it value by value
+        return self._read_unusual(x, admit)
+
+    def time_of(self, x: Mapping[Any, Any]) -> float:
+        value = x.get(self.options.time)
+        try:
+            return seconds(value)
+        except (TypeError, ValueError):
+            cause = f"{shown(value)} is not a number, a datetime or an ISO 8601 time"
+            raise BadEventError(self.options.time, cause) from None
+
+    def read_many(self, table: Table) -> Readings:
+        with self._all_or_nothing():
+            if isinstance(table, ListTable) or (
+                isinstance(table, ArrayTable) and table.numbers() is None
+            ):
+                return self._read_records(table.rows())
+            if isinstance(table, ArrayTable):
+                return self._read_matrix(table.native)
+            return self._read_frame(table.frame)  # type: ignore[attr-defined]
+
+    def _read_unusual(self, x: Mapping[Any, Any], admit: bool) -> bytes:
+        with self._all_or_nothing():
+            if admit and not x.keys() <= self.kinds.keys():
+                unknown = (name for name in x if name not in self.kinds and self._wants(name))
+                self._admit({name: kind_of(x[name]) for name in unknown}, x)
+            values = [math.nan] * len(self.names)
+            for name, value in x.items():
+                if (column := self.columns.get(name)) is not None:
+                    values[column] = value if type(value) is float else self._number(name, value)
+        if admit and x.keys() >= self.columns.keys():
+            unread = [name for name in x if name not in self.columns]
+            # A field that is only ever missing so far must still be watched for its first value.
+            if all(name in self.kinds or not self._wants(name) for name in unread):
+                self._usual_length, self._get_unread = len(x), _getter(unread)
+        return self._pack(*values)
+
+    def _number(self, name: Hashable, value: Any) -> float:
+        kind = kind_of(value)
+        if kind is None:
+            return math.nan
+        if name in self.categories and kind is not Kind.NESTED:
+            return category_number(value)
+        if kind is self.kinds[name] or kind is Kind.NUMBER:
+            return seconds(value)
+        way_out = "`categorical` or `ignore`" if kind is Kind.TEXT else "`ignore`"
+        held = "category" if name in self.categories else self.kinds[name].name.lower()
+        raise BadEventError(
+            name,
+            f"{shown(value)} is not a {held}, as the field's earlier values were; "
+            f"if that is no mistake, name the field in {way_out}",
+        )
+
+    def _read_records(self, records: list[Mapping[Any, Any]]) -> Readings:
+        rows: list[bytes] = []
+        times = []
+        try:
+            for x in records:
+                if self.options.time is not None:
+                    times.append(self.time_of(x))
+                rows.append(self.read_one(x))
+        except BadEventError as error:
+            raise BadEventError(error.field, error.cause, len(rows)) from None
+        width = len(self.names)
+        if rows and len(rows[0]) != len(rows[-1]):
+            rows = [row + _NAN * (width - len(row) // 8) for row in rows]
+        matrix = np.frombuffer(b"".join(rows)).reshape(len(rows), width)
+        return Readings(matrix, None if self.options.time is None else np.array(times))
+
+    def _read_matrix(self, matrix: Array) -> Readings:
+        names = list(range(matrix.shape[1]))
+        if names == self.names and self.options.time is None:
+            return Readings(matrix, None)
+        return self._read_columns({name: (Kind.NUMBER, matrix[:, name]) for name in names}, matrix)
+
+    def _read_frame(self, frame: nw.DataFrame[Any]) -> Readings:
+        import narwhals as nw
+
+        from stream_resample.features.frames import text_numbers
+
+        columns: dict[Hashable, tuple[Kind | None, Any]] = {}
+        for name, dtype in frame.schema.items():
+            skipped = name in self.kinds and name not in self.columns
+            if name != self.options.time and (skipped or not self._wants(name)):
+                continue
+            column = frame.get_column(name)
+            if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean:
+                values = column.to_numpy()
+                if values.dtype == object:
+                    values = column.cast(nw.Float64).to_numpy()
+                columns[name] = Kind.NUMBER, values
+            elif dtype == nw.Datetime:
+                microseconds = column.dt.timestamp("us").cast(nw.Float64).to_numpy()
+                columns[name] = Kind.TIME, microseconds / 1e6
+            elif _holds_text(column) and name != self.options.time and self._takes_text(name):
+                columns[name] = Kind.TEXT, text_numbers(column)
+            else:
+                columns[name] = None, column.to_list()
+        return self._read_columns(columns, frame)
+
+    def _read_columns(self, columns: dict[Any, tuple[Kind | None, Any]], table: Any) -> Readings:
+        """Each column is numbers of a known kind, or else a list of values to take one by one."""
+        first_kinds = {}
+        for name, (kind, values) in columns.items():
+            if name not in self.kinds and self._wants(name):
+                if kind is None:
+                    kind = next((k for k in map(kind_of, values) if k is not None), None)
+                first_kinds[name] = (
+                    kind if isinstance(values, list) or _any_finite(values) else None
+                )
+        self._admit(first_kinds, columns)
+        by_field = np.empty((len(self.names), len(table)))
+        for name, column in self.columns.items():
+            kind, values = columns.get(name, (Kind.NUMBER, math.nan))
+            by_field[column] = values if kind is not None else self._one_by_one(name, values)
+        times = None
+        if self.options.time is not None:
+            kind, times = columns.get(self.options.time, (Kind.TIME, np.full(len(table), math.nan)))
+            if kind is None:
+                times = self._one_by_one(None, times)
+            times = np.where(np.isfinite(times), times, math.nan)
+        return Readings(by_field.T, times)
+
+    def _one_by_one(self, name: Hashable, values: list[Any]) -> Array:
+        """A field's values as numbers, or with no name, times."""
+        numbers: list[float] = []
+        try:
+            for value in values:
+                timed = {self.options.time: value}
+                numbers.append(self.time_of(timed) if name is None else self._number(name, value))
+        except BadEventError as error:
+            raise BadEventError(error.field, error.cause, len(numbers)) from None
+        return np.array(numbers)
+
+    def _wants(self, name: Hashable) -> bool:
+        options = self.options
+        if name in options.ignored:
+            return False
+        return name in options.named_features if options.features else name != options.time
+
+    def _takes_text(self, name: Hashable) -> bool:
+        return name not in self.kinds or name in self.categories
+
+    def _admit(self, first_kinds: dict[Hashable, Kind | None], event: Mapping[Any, Any]) -> None:
+        new = {name: kind for name, kind in first_kinds.items() if kind is not None}
+        if new and sum(map(self._wants, event)) > MAX_FIELDS:
+            raise LimitError(
+                f"events may have {MAX_FIELDS:,} fields at most; choose some with `features`"
+            )
+        # Field names that never stop coming, such as one-hot ids, must not fill the memory.
+        new = dict(list(new.items())[: MAX_FIELDS - len(self.kinds)])
+        if not new:
+            return
+        self.restore(self.kinds | new)
+        needed = self._events_held * len(self.names) * _BYTES_PER_VALUE
+        if needed > MAX_WINDOW_BYTES:
+            raise LimitError(
+                f"a window of {self._events_held:,} events with {len(self.names):,} fields needs "
+                f"{needed / 2**30:.0f} GiB, and the limit is {MAX_WINDOW_BYTES // 2**30}; "
+                "lower `window` or choose fewer `features`"
+            )
+
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        kinds = self.kinds
+        try:
+            yield
+        except BaseException:
+            self.restore(kinds)
+            raise
+
+    def _index_fields(self) -> None:
+        named = self.options.named_features | self.options.named_categories
+        self.names = [
+            name
+            for name, kind in self.kinds.items()
+            if kind <= Kind.TEXT or (kind is Kind.TIME and name in named)
+        ]
+        self.columns = {name: column for column, name in enumerate(self.names)}
+        self.categories = frozenset(
+            name
+            for name in self.names
+            if self.kinds[name] is Kind.TEXT or name in self.options.named_categories
+        )
+        self.unblendable = self.categories | {n for n in self.names if self.kinds[n] is Kind.TIME}
+        self._category_columns = [self.columns[name] for name in self.categories]
+        self._pack = struct.Struct(f"{len(self.names)}d").pack
+        self._get_read = _getter(self.names)
+        self._usual_length, self._get_unread = -1, _getter([])
+
+
+def _getter(names: Sequence[Hashable]) -> Callable[[Any], Any]:
+    """`operator.itemgetter`, but it returns a sequence for any number of names."""
+    if len(names) > 1:
+        return operator.itemgetter(*names)
+    return (lambda x: (x[names[0]],)) if names else (lambda x: ())
+
+
+def _any_finite(values: Array) -> bool:
+    return bool(np.isfinite(values[:1]).any() or np.isfinite(values).any())
+
+
+def _holds_text(column: nw.Series[Any]) -> bool:
+    import narwhals as nw
+
+    if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return False
+    native = column.to_native()
+    if not column.implementation.is_pandas_like():
+        return str(getattr(getattr(native, "type", None), "value_type", "string")).endswith(
+            "string"
+        )
+    # narwhals calls a pandas column text on the strength of its first values.
+    infer = column.implementation.to_native_namespace().api.types.infer_dtype
+    return bool(infer(getattr(native.dtype, "categories", native)) == "string")

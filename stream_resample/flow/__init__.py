@@ -1,0 +1,1 @@
+"""The path of an event in Python: checked, passed through each stage, and made into output."""

@@ -1,0 +1,37 @@
+"""The original events behind the positions that the engine may still emit."""
+
+import numpy as np
+
+from stream_resample.engine.structs import Array
+from stream_resample.sample import Batch, Sample
+
+
+class Held:
+    """Kept as `Sample`s or as a `Batch`, whichever the caller is using."""
+
+    def __init__(self) -> None:
+        self.samples: dict[int, Sample] = {}
+        self.batch: Batch | None = None
+        self.positions: Array = np.zeros(0, np.int64)
+
+    def as_samples(self) -> dict[int, Sample]:
+        if self.batch is not None:
+            self.samples = dict(zip(self.positions.tolist(), self.batch, strict=True))
+            self.batch = None
+        return self.samples
+
+    def as_batch(self, needed: Array) -> Batch:
+        """The events at the needed positions, without changing how they are kept."""
+        if self.batch is None:
+            return Batch.of([self.samples[position] for position in needed.tolist()])
+        if len(needed) == len(self.positions):
+            return self.batch
+        return self.batch.take(np.searchsorted(self.positions, needed))
+
+    def keep_samples(self, needed: Array) -> None:
+        self.samples = {position: self.samples[position] for position in needed.tolist()}
+
+    def keep_rows(self, pool: Batch, positions: Array, needed: Array) -> None:
+        rows = np.searchsorted(positions, needed)
+        self.batch = pool.take(rows, pool.features.take(rows).detached())
+        self.samples, self.positions = {}, needed

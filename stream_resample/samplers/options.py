@@ -1,0 +1,115 @@
+"""The options that every sampler shares, and how all options are declared and checked."""
+
+import dataclasses
+import datetime
+import functools
+import typing
+from collections.abc import Hashable
+from typing import Annotated, Any, dataclass_transform
+
+import numpy as np
+import pydantic
+from pydantic import BeforeValidator, Field
+
+from stream_resample.errors import SettingsError
+from stream_resample.methods import suggestion
+
+MAX_WINDOW = 10_000_000
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("a number is needed")
+    return value.total_seconds() if isinstance(value, datetime.timedelta) else _plain(value)
+
+
+def _several(value: Any) -> tuple[Any, ...] | None:
+    """One name or label, or a collection of them, as a tuple."""
+    if value is None:
+        return None
+    if isinstance(value, str | bytes) or not hasattr(value, "__iter__"):
+        return (_plain(value),)
+    items = tuple(map(_plain, sorted(value, key=str) if isinstance(value, set) else value))
+    if not all(isinstance(item, Hashable) for item in items):
+        raise ValueError("it should be one value or a flat list of them")
+    return items
+
+
+Count = Annotated[int, Field(ge=1, le=MAX_WINDOW), BeforeValidator(_number)]
+Neighbours = Annotated[int, Field(ge=1, le=1000), BeforeValidator(_number)]
+Mix = Annotated[float, Field(ge=0.001, allow_inf_nan=False), BeforeValidator(_number)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
+Several = Annotated[Any, BeforeValidator(_several)]
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Configured:
+    """A subclass's annotated attributes become keyword options, checked at construction."""
+
+    __dataclass_fields__: typing.ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)  # type: ignore[call-overload]
+        assign = cls.__init__
+
+        @functools.wraps(assign)
+        def checked_init(self: Any, **options: Any) -> None:
+            assign(self, **{name: _checked(cls, name, value) for name, value in options.items()})
+
+        cls.__init__ = checked_init  # type: ignore[method-assign,assignment]
+
+
+def _checked(cls: type[Configured], name: str, value: Any) -> Any:
+    fields = cls.__dataclass_fields__
+    if name not in fields or name.startswith("_"):
+        known = [field.name for field in dataclasses.fields(cls)]
+        raise SettingsError(f"{cls.__name__} has no option {name!r}; {suggestion(name, known)}")
+    if value is fields[name].default:
+        return value
+    try:
+        return _adapter(fields[name]).validate_python(value)
+    except pydantic.ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input", "it")
+        raise SettingsError(f"{name}={value!r} cannot be used: {cause}") from None
+
+
+@functools.cache
+def _adapter(field: dataclasses.Field[Any]) -> pydantic.TypeAdapter[Any]:
+    return pydantic.TypeAdapter(field.type, config={"arbitrary_types_allowed": True})
+
+
+class Options(Configured):
+    """See `Sampler` for what each means."""
+
+    window: Count = 10_000
+    minority_window: Count = 200
+    lookahead: Annotated[int, Field(ge=0, le=MAX_WINDOW), BeforeValidator(_number)] = 0
+    max_age: Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_number)] | None = (
+        None
+    )
+    time: Hashable | None = None
+    unlabelled: Several = None
+    minority: Several = None
+    scale: bool = True
+    features: Several = None
+    ignore: Several = None
+    categorical: Several = None
+    seed: Annotated[int, BeforeValidator(_number)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_age is not None and self.time is None:
+            raise SettingsError("max_age needs time, the name of the field with the event time")
+        for name in ("features", "minority"):
+            if getattr(self, name) == ():
+                raise SettingsError(f"{name} is empty; leave it out to have it inferred")
+        self.named_features = frozenset(self.features or ())
+        self.named_categories = frozenset(self.categorical or ())
+        self.ignored = frozenset(self.ignore or ())
+        if self.features and self.named_features <= self.ignored:
+            raise SettingsError("every field in features is also in ignore")
+        if both := set(self.minority or ()) & set(self.unlabelled or ()):
+            raise SettingsError(f"{both.pop()!r} is in both minority and unlabelled")
