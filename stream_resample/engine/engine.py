@@ -79,7 +79,7 @@ class Engine:
         stream.scratch = enlarged(stream.scratch, (width,))
         if not len(stream.inbox.codes) or stream.inbox.rows.shape[1] != width:
             self._new_boxes(width)
-        plan.resize(stream)
+        plan.resize(stream, plan.rule)
 
     def feed(self, codes: Array, indexes: Array, readings: Readings | None) -> Output:
         """Run any number of events through the loop."""

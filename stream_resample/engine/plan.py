@@ -38,7 +38,7 @@ class Plan:
     """Compiled. Emits synthetic events after each verdict."""
     notes: Callable[[int], int] = lambda width: 0
     """How many numbers the rule keeps with each stored event, given the width of a raw row."""
-    resize: Callable[[Stream], None] = lambda stream: None
+    resize: Callable[[Stream, Any], None] = lambda stream, rule: None
     """Called when the shelves have grown."""
     revise: Callable[[Stream, Array], Array | None] = lambda stream, fields: None
     """Called at each revision with the inferred fields. Those that it returns are used instead."""

@@ -112,6 +112,12 @@ def live_slots(shelf: Shelf) -> Array:
     return slots[np.argsort(shelf.events["position"][slots], kind="stable")]
 
 
+def points_of(shelf: Shelf, slots: Array) -> Array:
+    axes = len(shelf.metric.columns)
+    pages = shelf.points[: shelf.pages_used * axes * LANES].reshape(shelf.pages_used, axes, LANES)
+    return pages[slots // LANES, :, slots % LANES]
+
+
 @compiled
 def push(shelf: Shelf, event: Any, row: Array, point: Array) -> int:
     queue = shelf.queues[event.code]

@@ -108,7 +108,7 @@ def _decide(
             field.use >= Use.CLOCK and used + even == 0
         ):
             field.use = Use.CATEGORY if field.category else Use.NUMBER
-        field.interpolated = field.use == Use.NUMBER or field.use == Use.CONSTANT
+        field.interpolated = Use.ABSENT < field.use < Use.CLOCK
 
 
 @inlined

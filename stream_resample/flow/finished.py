@@ -72,6 +72,9 @@ class DataSet:
     def quota(self, majority_per_minority: float) -> int:
         return math.floor(majority_per_minority * self.sizes[self.protected].min() + 1e-9)
 
+    def protecting(self, classes: Array) -> DataSet:
+        return dataclasses.replace(self, protected=classes)
+
     def generator(self, seed: int | None) -> np.random.Generator:
         return np.random.default_rng(first_counter(seed))
 

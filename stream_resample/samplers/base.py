@@ -124,7 +124,7 @@ class Sampler(Options, base.Base):
     def __or__(self, other: Sampler) -> Chain:
         from stream_resample.samplers.chain import Chain
 
-        return Chain.joining(self, other) if isinstance(other, Sampler) else NotImplemented
+        return Chain(steps=(self, other)) if isinstance(other, Sampler) else NotImplemented
 
     def __repr__(self) -> str:
         changed = (f"{name}={value!r}" for name, value in self._changed_options().items())

@@ -1,0 +1,79 @@
+"""Methods that apply `EditedNearestNeighbours` again and again."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from stream_resample.flow.finished import DataSet
+from stream_resample.samplers.base import Method
+from stream_resample.samplers.chain import Composite
+from stream_resample.samplers.enn import EditedNearestNeighbours
+from stream_resample.samplers.options import Count, Neighbours
+
+STREAM_ROUNDS = 5
+
+
+class _Rounds(Composite):
+    kind_sel: Literal["all", "mode"] = "all"
+
+    def _round(self, n_neighbors: int) -> Method:
+        return EditedNearestNeighbours(
+            n_neighbors=n_neighbors, kind_sel=self.kind_sel, **self._shared()
+        )
+
+
+class RepeatedEditedNearestNeighbours(_Rounds):
+    """ENN stages in a row, each seeing the survivors of the one before.
+
+    A stream never stops changing, so it gets `max_iter` stages, or five if that is fewer. Each
+    stage has the whole `lookahead`. `fit_resample` repeats until nothing changes, a majority class
+    falls below the minority's size, or `max_iter` is reached.
+
+    References
+    ----------
+    Tomek, "An experiment with the edited nearest-neighbor rule", 1976.
+    """
+
+    n_neighbors: Neighbours = 3
+    max_iter: Count = 100
+
+    def _methods(self) -> list[Method]:
+        return [self._round(self.n_neighbors)] * min(self.max_iter, STREAM_ROUNDS)
+
+    def _finish(self, data: DataSet) -> DataSet:
+        for _ in range(self.max_iter):
+            before, data = data, self._round(self.n_neighbors)._finish(data)
+            if len(data.codes) == len(before.codes) or _smallest_majority(data) < data.quota(1):
+                break
+        return data
+
+
+class AllKNN(_Rounds):
+    """ENN stages in a row with 1, 2, up to `n_neighbors` neighbours.
+
+    Parameters
+    ----------
+    allow_minority
+        Whether `fit_resample` goes on after a majority class falls below the minority's size.
+
+    References
+    ----------
+    Tomek, "An experiment with the edited nearest-neighbor rule", 1976.
+    """
+
+    n_neighbors: Annotated[Neighbours, Field(le=50)] = 3  # each has a window of its own
+    allow_minority: bool = False
+
+    def _methods(self) -> list[Method]:
+        return [self._round(k) for k in range(1, self.n_neighbors + 1)]
+
+    def _finish(self, data: DataSet) -> DataSet:
+        for method in self._methods():
+            data = method._finish(data)
+            if _smallest_majority(data) < (1 if self.allow_minority else data.quota(1)):
+                break
+        return data
+
+
+def _smallest_majority(data: DataSet) -> int:
+    return int(data.sizes[~data.protected].min())

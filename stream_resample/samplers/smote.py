@@ -1,0 +1,58 @@
+from typing import Any
+
+from stream_resample.engine.compiled import inlined
+from stream_resample.engine.plan import Plan
+from stream_resample.engine.stream import Stream
+from stream_resample.engine.structs import Array
+from stream_resample.engine.synthesis import (
+    Synthesis,
+    make_due,
+    new_synthesis,
+    towards_neighbour,
+    weigh,
+)
+from stream_resample.samplers.options import Neighbours
+from stream_resample.samplers.over import OverSampler
+
+
+class SMOTE(OverSampler):
+    """Add minority events between stored ones.
+
+    Events are due as for `RandomOverSampler`. Each lies at a random point between a stored
+    minority event and one of its `k_neighbors` nearest of the same class; k shrinks while there
+    are fewer, and a class with one event waits. Whole numbers are rounded and categories come from
+    the nearer parent. Ids, times and other fields outside the distance come from the first.
+
+    Examples
+    --------
+    >>> X = [{"amount": a, "country": "DE"} for a in (900, 940, 25, 10, 30, 20)]
+    >>> X2, y2 = SMOTE(seed=1).fit_resample(X, [1, 1, 0, 0, 0, 0])
+    >>> y2[6:], all(900 <= x["amount"] <= 940 and x["country"] == "DE" for x in X2[6:])
+    ([1, 1], True)
+
+    References
+    ----------
+    Chawla, Bowyer, Hall and Kegelmeyer, "SMOTE: synthetic minority over-sampling technique", 2002.
+    """
+
+    k_neighbors: Neighbours = 5
+
+    def _plan(self) -> Plan:
+        return self._synthesising(_judge, interpolate, new_synthesis(self.k_neighbors))
+
+
+@inlined
+def _judge(stream: Stream, rule: Synthesis) -> bool:
+    if stream.protected:
+        weigh(stream, 1.0)
+    return True
+
+
+@inlined
+def interpolate(stream: Stream, rule: Synthesis) -> None:
+    make_due(stream, rule, _between)
+
+
+@inlined
+def _between(stream: Stream, rule: Synthesis, seed: int, emission: Any, row: Array) -> None:
+    towards_neighbour(stream, rule, seed, emission, row, 1.0)
