@@ -48,6 +48,8 @@ FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "version": (int, "1|2|3", "nearmiss: the rule."),
     "n_neighbors_ver3": (int, "N", "nearmiss 3: candidates for each minority event."),
     "max_iter": (int, "N", "renn: the most rounds."),
+    "allow_minority": (bool, None, "allknn: let a class fall below the minority's size."),
+    "n_seeds_S": (int, "N", "cnn, oss: majority events that start the store."),
     "threshold_cleaning": (float, "SHARE", "ncr: the size of class that is cleaned."),
     "k_neighbors": (int, "N", "SMOTE family: minority neighbours to interpolate towards."),
     "m_neighbors": (int, "N", "borderline-smote, svm-smote: neighbours that decide danger."),
@@ -116,9 +118,9 @@ def settings_options(command: Command) -> Command:
 
     decorated: Command = with_settings
     for name, (kind, metavar, text) in reversed(FLAGS.items()):
-        flag = name.replace("_", "-")
+        flag = name.replace("_", "-").lower()
         spelling = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
-        option = click.option(spelling, type=kind, metavar=metavar, help=text, default=None)
+        option = click.option(spelling, name, type=kind, metavar=metavar, help=text, default=None)
         decorated = option(decorated)
     return click.option(
         "--config",

@@ -1,0 +1,69 @@
+"""`stream-resample file`"""
+
+from __future__ import annotations
+
+import dataclasses
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
+
+import click
+
+from .file_options import FORMATS, PATH, file_options, progress_bar
+from .sampler_options import sampler_options
+
+if TYPE_CHECKING:
+    from stream_resample.samplers.base import Sampler
+
+    from ..files import ReadOptions
+    from ..files.chunk import Format
+
+
+@click.command("file")
+@click.option("-o", "--output", type=PATH, required=True, metavar="OUT", help="Where to write.")
+@file_options
+@click.option("--output-format", type=FORMATS, help="[default: from OUT's name, or as IN]")
+@click.option("--weight", metavar="COLUMN", help="The column of incoming weights.")
+@click.option("--prefix", default="_", show_default=True, help="Begins the added columns' names.")
+@click.option("--summary", "summary_path", type=PATH, help="Also write the summary here as JSON.")
+@click.option("-q", "--quiet", is_flag=True, help="Print no summary.")
+@sampler_options
+def command(
+    sampler: Sampler,
+    source: str,
+    output: str,
+    label: str,
+    options: ReadOptions,
+    rejects: str | None,
+    output_format: Format | None,
+    weight: str | None,
+    prefix: str,
+    summary_path: str | None,
+    quiet: bool,
+) -> None:
+    """Resample a CSV, JSON Lines or Parquet file. IN or OUT may be - for stdin or stdout.
+
+    OUT has the columns of IN, then _index, _weight, _log_odds_shift and _synthetic.
+    """
+    from ..files import resample_file
+    from ..files.opening import check_distinct, open_output
+    from ..files.tables import to_json
+
+    check_distinct(source, output, rejects, summary_path)
+    summary_file = open_output(summary_path) if summary_path else nullcontext()
+    with summary_file as summary_stream, progress_bar() as show:
+        summary = resample_file(
+            sampler,
+            source,
+            output,
+            label=label,
+            weight=weight,
+            options=options,
+            output_format=output_format,
+            rejects=rejects,
+            prefix=prefix,
+            on_progress=lambda rows, share: show(f"{rows:,} rows", share),
+        )
+        if summary_stream:
+            summary_stream.write(f"{to_json(dataclasses.asdict(summary))}\n".encode())
+    if not quiet:
+        click.echo(summary, err=True)

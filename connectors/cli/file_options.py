@@ -1,0 +1,101 @@
+"""What the commands that read a file have in common."""
+
+from __future__ import annotations
+
+import functools
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from .sampler_options import Command, comma_separated
+
+FORMATS = click.Choice(["csv", "jsonl", "parquet"])
+PATH = click.Path(dir_okay=False, allow_dash=True, readable=False)
+
+
+def _delimiter(text: str) -> str:
+    delimiter = "\t" if text in ("tab", "\\t") else text
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter.isalnum() or text in '"\r\n':
+        raise ValueError("give one punctuation character, or 'tab'")
+    return delimiter
+
+
+_READ_OPTIONS: dict[str, dict[str, Any]] = {
+    "format": {"type": FORMATS, "help": "Of IN.  [default: from its name]"},
+    "encoding": {"metavar": "NAME", "help": "Of IN.  [default: utf-8]"},
+    "delimiter": {"type": _delimiter, "metavar": "CHAR", "help": "[default: from the header]"},
+    "decimal": {"type": click.Choice([".", ","]), "help": "[default: from the numbers]"},
+    "skip_rows": {"type": click.IntRange(0, 10**6), "metavar": "N", "help": "Lines to pass over."},
+    "missing": {"type": comma_separated, "metavar": "A,B", "help": "More words for no value."},
+}
+
+
+def file_options(command: Command) -> Command:
+    """Add IN and the flags for reading it, and give the command `options`, a `ReadOptions`."""
+
+    @functools.wraps(command)
+    def with_options(*args: Any, **arguments: Any) -> Any:
+        _spare_arrow_from_pandas()
+        from ..files import ReadOptions
+
+        given = {name: value for name in _READ_OPTIONS if (value := arguments.pop(name))}
+        # Ends by an exception, as Ctrl-C does, so that unfinished files are removed.
+        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        try:
+            return command(*args, options=ReadOptions(**given), **arguments)
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+
+    decorators = [
+        click.argument("source", metavar="IN", type=PATH),
+        click.option("--label", required=True, metavar="COLUMN", help="The column of classes."),
+        click.option("--rejects", type=PATH, help="Write bad rows here as JSON Lines, and go on."),
+        *(
+            click.option(f"--{name.replace('_', '-')}", **how)
+            for name, how in _READ_OPTIONS.items()
+        ),
+    ]
+    decorated: Command = with_options
+    for decorator in reversed(decorators):
+        decorated = decorator(decorated)
+    return decorated
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _spare_arrow_from_pandas() -> None:
+    """Arrow looks for pandas once, on first use. Importing it would add half a second to a run."""
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, hiding := _NoPandas())
+    try:
+        pa.array([])
+    finally:
+        sys.meta_path.remove(hiding)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float | None], None]]:
+    """On a terminal, something to call with a caption and the share done. Silent elsewhere."""
+    if not sys.stderr.isatty():
+        yield lambda caption, share: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=1.0, leave=False, bar_format="{desc}", desc="starting") as bar:
+
+        def show(caption: str, share: float | None) -> None:
+            known = "{percentage:3.0f}% |{bar}| {elapsed}<{remaining} {desc}"
+            bar.bar_format = "{elapsed} {desc}" if share is None else known
+            bar.n = min(share or 0, 1)
+            bar.set_description_str(caption)
+
+        yield show

@@ -1,0 +1,12 @@
+"""CSV, JSON Lines and Parquet files, in constant memory.
+
+A row's way: `opening` -> a reader in `csv_file`, `jsonl_file` or `parquet_file` -> `events`, which
+has `columns` turn text into values -> the sampler, in `resample` -> `output`.
+"""
+
+from .chunk import BadRow, FileError, ReadOptions
+from .events import read_events
+from .resample import resample_file
+from .summary import Summary
+
+__all__ = ["BadRow", "FileError", "ReadOptions", "Summary", "read_events", "resample_file"]

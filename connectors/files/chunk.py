@@ -1,0 +1,88 @@
+"""What every file reader takes and gives."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stream_resample.errors import LimitError, ResampleError
+from stream_resample.methods import suggestion
+
+Format = Literal["csv", "jsonl", "parquet"]
+Indexes = NDArray[np.int64]
+
+MAX_COLUMNS = 2_000
+
+
+class FileError(ResampleError):
+    """A file cannot be read or written as asked."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How to read a file, where its name and header do not tell."""
+
+    format: Format | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    skip_rows: int = 0
+    missing: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class BadRow:
+    """A row that cannot be used. `line` is where it starts, or its row number in Parquet."""
+
+    line: int
+    cause: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of a file.
+
+    `texts` has each row as the file spells it, and is None for Parquet. `nested` names the columns
+    whose cells are objects and arrays, held as JSON text.
+    """
+
+    lines: Indexes
+    cells: pa.Table
+    texts: pa.Array | None = None
+    bad: list[BadRow] = field(default_factory=list)
+    nested: frozenset[str] = frozenset()
+
+
+class Reader(Protocol):
+    format: Format
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Yield at least one chunk, so that even a file with no rows shows its columns."""
+
+    def share_read(self) -> float | None:
+        """From 0 to 1, or None if the size is not known."""
+
+
+def find_column(name: str, columns: Iterable[str]) -> str | None:
+    """The column with this name, or else the only one that differs in case or outer spaces."""
+    columns = list(columns)
+    if name in columns:
+        return name
+    alike = [column for column in columns if column.strip().casefold() == name.strip().casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def no_such_column(name: str, columns: Iterable[str]) -> FileError:
+    return FileError(f"no column is called {name!r}; {suggestion(name, list(columns))}")
+
+
+def check_column_names(names: Sequence[str]) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise LimitError(f"the file has more than {MAX_COLUMNS:,} fields, which is the limit")
+    if len(set(names)) < len(names):
+        repeated = next(name for place, name in enumerate(names) if name in names[:place])
+        raise FileError(f"two columns are called {repeated!r}; rename one")

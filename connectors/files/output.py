@@ -1,0 +1,211 @@
+"""Write sampled rows: the input's own columns, then those that the sampler adds."""
+
+from __future__ import annotations
+
+import abc
+import pickle
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .chunk import Format
+from .csv_file import CsvReader, spell_rows
+from .events import EventReader
+from .held import Rows
+from .jsonl_file import decode_record
+from .opening import Location, is_special, open_output, suffix_of
+from .tables import as_text, column_of, conform, is_number, overlay, to_json, widened
+
+Edits = dict[str, pa.Array]
+"""For each column, the values in which synthetic rows differ from their parents; else null."""
+
+ROW_GROUP_BYTES = 32 * 2**20
+
+
+class Output(abc.ABC):
+    def __init__(self, stream: IO[bytes], source: EventReader, destination: Location) -> None:
+        self.stream = stream
+        self.source = source
+        self.destination = destination
+
+    @abc.abstractmethod
+    def write(self, rows: Rows, edits: Edits, added: pa.Table) -> None: ...
+
+    def finish(self) -> None:
+        self.stream.flush()
+
+
+class SameCsv(Output):
+    """Real rows go out as they came in, and new numbers follow the file's decimal mark."""
+
+    started = False
+
+    def write(self, rows: Rows, edits: Edits, added: pa.Table) -> None:
+        assert isinstance(self.source.reader, CsvReader)
+        delimiter, texts = self.source.reader.delimiter, rows.texts
+        if not self.started:
+            names = spell_rows([pa.array([name]) for name in added.column_names], delimiter)
+            self.stream.write(f"{self.source.reader.header}{delimiter}{names[0]}\n".encode())
+            self.started = True
+        if edits:
+            edited = _any_edit(edits)
+            columns = [
+                column_of(rows.cells, name).filter(edited) for name in rows.cells.schema.names
+            ]
+            for place, name in enumerate(rows.cells.schema.names):
+                if name in edits:
+                    spelled = self._spelled(edits[name].filter(edited), name)
+                    columns[place] = overlay(columns[place], spelled)
+            texts = pc.replace_with_mask(texts, edited, spell_rows(columns, delimiter))
+        extra = [self._spelled(column_of(added, name), name) for name in added.column_names]
+        _write_lines(self.stream, texts, delimiter, spell_rows(extra, delimiter))
+
+    def _spelled(self, values: pa.Array, name: str) -> pa.Array:
+        text = as_text(values)
+        comma = is_number(values.type) and self.source.columns.mark_of(name) == ","
+        return pc.replace_substring(text, ".", ",") if comma else text
+
+
+class SameJsonLines(Output):
+    """Real rows go out as they came in, with more fields before the closing brace."""
+
+    def write(self, rows: Rows, edits: Edits, added: pa.Table) -> None:
+        assert rows.texts is not None
+        texts = rows.texts
+        if edits:
+            edited = _any_edit(edits)
+            changes = pa.table(edits).filter(edited).to_pylist()
+            made = [
+                to_json(decode_record(text) | {k: v for k, v in change.items() if v is not None})
+                for text, change in zip(texts.filter(edited).to_pylist(), changes, strict=True)
+            ]
+            texts = pc.replace_with_mask(texts, edited, pa.array(made, pa.string()))
+        unclosed = pc.binary_slice(texts.view(pa.binary()), 0, -1).view(pa.string())
+        extra: list[str | pa.Array] = []
+        for name in added.column_names:
+            extra += [f",{to_json(name)}:", _json_numbers(column_of(added, name))]
+        _write_lines(self.stream, unclosed, *extra, "}")
+
+
+class Converted(Output):
+    """Rows for another format than the input's, or for Parquet."""
+
+    def write(self, rows: Rows, edits: Edits, added: pa.Table) -> None:
+        columns = {name: column_of(rows.cells, name) for name in rows.cells.column_names}
+        if self.source.reader.format == "csv":
+            for name, text in columns.items():
+                self.source.columns.study(name, text)
+            columns = {n: self.source.columns.typed_if_lossless(n, t) for n, t in columns.items()}
+        columns |= {name: overlay(columns[name], edit) for name, edit in edits.items()}
+        self.write_tables(pa.table(columns), added)
+
+    @abc.abstractmethod
+    def write_tables(self, own: pa.Table, added: pa.Table) -> None: ...
+
+
+class ToJsonLines(Converted):
+    def write_tables(self, own: pa.Table, added: pa.Table) -> None:
+        for part in _side_by_side(own, added).to_batches(1_000):
+            self.stream.write("".join(f"{to_json(row)}\n" for row in part.to_pylist()).encode())
+
+
+class Spooled(Converted):
+    """Waits on disk for the last row, as a late one can add a column or widen a type."""
+
+    def __init__(self, stream: IO[bytes], source: EventReader, destination: Location) -> None:
+        super().__init__(stream, source, destination)
+        folder = None if is_special(destination) else Path(destination).resolve().parent
+        self.spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (`open_writer` closes it)
+        self._parts = 0
+        self._schema = pa.schema([])
+
+    def write_tables(self, own: pa.Table, added: pa.Table) -> None:
+        self._schema = widened(self._schema, own.schema)
+        pickle.dump((own, added), self.spool, protocol=5)
+        self._parts += 1
+
+    def tables(self) -> Iterator[pa.Table]:
+        self.spool.seek(0)
+        for _ in range(self._parts):
+            own, added = pickle.load(self.spool)
+            yield _side_by_side(conform(own, self._schema), added)
+
+
+class ToCsv(Spooled):
+    def finish(self) -> None:
+        delimiter = "\t" if suffix_of(self.destination) == ".tsv" else ","
+        for part, table in enumerate(self.tables()):
+            if part == 0:
+                names = [pa.array([name]) for name in table.column_names]
+                _write_lines(self.stream, spell_rows(names, delimiter))
+            columns = [as_text(column_of(table, name)) for name in table.column_names]
+            _write_lines(self.stream, spell_rows(columns, delimiter))
+
+
+class ToParquet(Spooled):
+    def finish(self) -> None:
+        import pyarrow.parquet as pq
+
+        tables = self.tables()
+        group = next(tables)
+        # Dictionaries slow the writing of measurements severalfold, and rarely shrink them.
+        repetitive = [field.name for field in group.schema if not pa.types.is_floating(field.type)]
+        with pq.ParquetWriter(self.stream, group.schema, use_dictionary=repetitive) as writer:
+            for table in tables:
+                if group.nbytes > ROW_GROUP_BYTES:
+                    writer.write_table(group)
+                    group = table
+                else:
+                    group = pa.concat_tables([group, table])
+            writer.write_table(group)
+
+
+@contextmanager
+def open_writer(destination: Location, format: Format, source: EventReader) -> Iterator[Output]:
+    """The file appears, complete, when the block succeeds. `write` must be called at least once."""
+    with open_output(destination) as stream:
+        output = _output_class(destination, format, source)(stream, source, destination)
+        try:
+            yield output
+            output.finish()
+        finally:
+            if isinstance(output, Spooled):
+                output.spool.close()
+
+
+def _output_class(destination: Location, format: Format, source: EventReader) -> type[Output]:
+    if format == "jsonl":
+        return SameJsonLines if source.reader.format == "jsonl" else ToJsonLines
+    if format == "parquet":
+        return ToParquet
+    if not isinstance(source.reader, CsvReader):
+        return ToCsv
+    needs_tabs = suffix_of(destination) == ".tsv" and source.reader.delimiter != "\t"
+    return ToCsv if needs_tabs else SameCsv
+
+
+def _side_by_side(left: pa.Table, right: pa.Table) -> pa.Table:
+    return pa.table([*left.columns, *right.columns], [*left.column_names, *right.column_names])
+
+
+def _any_edit(edits: Edits) -> pa.Array:
+    return pa.array(np.any([np.asarray(edit.is_valid()) for edit in edits.values()], axis=0))
+
+
+def _json_numbers(values: pa.Array) -> pa.Array:
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_finite(values), values, None)
+    return as_text(values).fill_null("null")
+
+
+def _write_lines(stream: IO[bytes], *pieces: str | pa.Array) -> None:
+    lines = pc.binary_join_element_wise(*pieces, "\n", "")
+    if len(lines):
+        offsets = np.frombuffer(lines.buffers()[1], np.int32)
+        stream.write(lines.buffers()[2][: offsets[len(lines)]])

@@ -1,0 +1,79 @@
+"""What a run did, for a person or as JSON."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+from stream_resample.evaluation.text_table import printable, text_table
+
+from .events import EventReader
+
+if TYPE_CHECKING:
+    from stream_resample.samplers.base import Sampler
+
+_COUNTS = ("seen", "kept", "dropped", "synthetic")
+_MAX_NAMES_SHOWN = 40
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    """`prior` is the input's log-odds of the minority. `fields` maps each to its use."""
+
+    rows_read: int
+    rows_written: int
+    rejected: int
+    unlabelled: int
+    fallbacks: int
+    classes: list[dict[str, Any]]
+    prior: float
+    fields: dict[str, str]
+
+    @classmethod
+    def of(cls, sampler: Sampler, reader: EventReader, rows_written: int) -> Summary:
+        counts = sampler.counts
+        classes = [
+            {"label": label, "minority": label in counts.minority}
+            | {name: getattr(count, name) for name in _COUNTS}
+            for label, count in sorted(counts.items(), key=lambda item: -item[1].seen)
+        ]
+        fields = {
+            str(name): f"unused ({field.reason})" if field.use == "unused" else field.use
+            for name, field in sampler.fields.items()
+        }
+        if sampler.reads_features:
+            fields |= {name: f"unused ({reason})" for name, reason in reader.unused.items()}
+        return cls(
+            reader.rows_read,
+            rows_written,
+            reader.rows_rejected,
+            counts.unlabelled,
+            counts.fallbacks,
+            classes,
+            counts.prior,
+            fields,
+        )
+
+    def __str__(self) -> str:
+        rows = [
+            [f"{row['label']}{' (minority)' * row['minority']}", *(f"{row[n]:,}" for n in _COUNTS)]
+            for row in self.classes
+        ]
+        asides = {
+            "unlabelled and skipped": self.unlabelled,
+            "rejected": self.rejected,
+            "made by the method's fallback": self.fallbacks,
+        }
+        totals = [f"{self.rows_read:,} rows read", f"{self.rows_written:,} written"]
+        totals += [f"{count:,} {what}" for what, count in asides.items() if count]
+        lines = [text_table(["class", *_COUNTS], rows), "", ", ".join(totals)]
+        if math.isfinite(self.prior):
+            lines.append(f"prior log-odds: {self.prior:.6f}")
+        for use in sorted(set(self.fields.values())):
+            names = [printable(name) for name in self.fields if self.fields[name] == use]
+            if len(names) > _MAX_NAMES_SHOWN:
+                names[_MAX_NAMES_SHOWN:] = [f"and {len(names) - _MAX_NAMES_SHOWN:,} more"]
+            lines.append(textwrap.fill(f"{use}: {', '.join(names)}", 100, subsequent_indent="  "))
+        return "\n".join(lines)

@@ -1,0 +1,80 @@
+"""Arrow helpers for columns whose type may change from one chunk to the next."""
+
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_encoder = msgspec.json.Encoder(enc_hook=str)
+
+
+def to_json(value: Any) -> str:
+    return _encoder.encode(value).decode()
+
+
+def column_of(table: pa.Table, name: str) -> pa.Array:
+    column = table.column(name)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """Any column as strings: nested values as JSON, and bytes as base64."""
+    kind = column.type
+    is_bytes = kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind)
+    if is_bytes or pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+        values = column.to_pylist()
+        texts = [None if value is None else to_json(value).strip('"') for value in values]
+        return pa.array(texts, pa.string())
+    return column.cast(pa.string())
+
+
+def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    if first == second or pa.types.is_null(second):
+        return first
+    if pa.types.is_null(first):
+        return second
+    return pa.float64() if is_number(first) and is_number(second) else pa.string()
+
+
+def widened(schema: pa.Schema, other: pa.Schema) -> pa.Schema:
+    """A schema that can hold the rows of both."""
+    if schema == other:
+        return schema
+    types = dict(zip(schema.names, schema.types, strict=True))
+    for field in other:
+        types[field.name] = common_type(types.get(field.name, pa.null()), field.type)
+    return pa.schema(types)
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Fit a table to a schema that `widened` made from it."""
+    if table.schema == schema:
+        return table
+    present = set(table.column_names)
+    columns = [
+        table.column(field.name).cast(field.type, safe=False)
+        if field.name in present
+        else pa.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)
+
+
+def stack(upper: pa.Table, lower: pa.Table) -> pa.Table:
+    schema = widened(upper.schema, lower.schema)
+    return pa.concat_tables([conform(upper, schema), conform(lower, schema)])
+
+
+def overlay(column: pa.Array, edits: pa.Array) -> pa.Array:
+    """`column`, with the edits that are not null in place of its own values."""
+    kind = common_type(column.type, edits.type)
+    return pc.coalesce(edits.cast(kind, safe=False), column.cast(kind, safe=False))
