@@ -68,7 +68,7 @@ async def resample_async(
     on_bad_event: OnBadEvent | None = None,
     flush: bool = True,
 ) -> AsyncIterator[Sample]:
-    """`resample` for an async iterator. Each verdict is yielded before the next event is awaited."""
+    """`resample` for an async iterator. A verdict is yielded before the next event is awaited."""
     feeder = _Feeder(sampler, label, weight, schema, on_bad_event)
     async for event in events:
         for sample in feeder.feed(event):

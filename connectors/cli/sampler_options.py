@@ -72,10 +72,16 @@ class SamplerSettings:
         shared = {key: self.config[key] for key in self.config if key not in ("method", "steps")}
         return _with_canonical_labels({**shared, **self.flags})
 
+    @property
+    def method(self) -> str | None:
+        """What the config file names, with a chain's steps joined by `|`."""
+        steps = "|".join(step["method"] for step in self.config.get("steps", ()))
+        return steps or self.config.get("method")
+
     def build(self, method: str | None = None) -> Sampler:
         if method is None and "steps" in self.config:
             return self._build_chain(self.config["steps"])
-        return build_sampler(method or self.config.get("method", DEFAULT_METHOD), **self.options)
+        return build_sampler(method or self.method or DEFAULT_METHOD, **self.options)
 
     def options_of(self, method: str) -> dict[str, Any]:
         """Those of `options` that `method` has."""
@@ -84,8 +90,7 @@ class SamplerSettings:
         return {name: value for name, value in self.options.items() if name in names}
 
     def _build_chain(self, steps: list[dict[str, Any]]) -> Sampler:
-        # Refuses an option that no step has.
-        build_sampler("|".join(step["method"] for step in steps), **self.options)
+        self.build(self.method)  # refuses an option that no step has
         built = []
         for step in steps:
             shared = self.options_of(step["method"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import decimal
 import importlib
 import math
 import numbers
@@ -9,7 +10,7 @@ import zlib
 from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
-from river import base, preprocessing
+from river import base, compose, preprocessing
 
 from stream_resample.errors import SettingsError
 from stream_resample.methods import suggestion
@@ -43,7 +44,7 @@ def build_model(
         seeded = model.clone({"seed": seed}) if hasattr(model, "seed") else model
         model = NumericInputs(ignore=tuple(ignore)) | seeded
     elif ignore:
-        model = importlib.import_module("river.compose").Discard(*ignore) | model
+        model = compose.Discard(*ignore) | model
     classifier: base.Classifier = model
     return classifier
 
@@ -83,9 +84,12 @@ class NumericInputs(base.Transformer):
         for name, value in x.items():
             if name in self.ignore:
                 continue
-            if isinstance(value, bool):
+            if type(value) is float:
+                if value - value == 0:  # finite
+                    quantities[name] = value
+            elif isinstance(value, bool):
                 indicators[name] = float(value)
-            elif isinstance(value, (float, int, numbers.Real)):
+            elif isinstance(value, int | numbers.Real | decimal.Decimal):
                 if math.isfinite(value):
                     quantities[name] = float(value)
             elif isinstance(value, str):

@@ -1,0 +1,104 @@
+"""`stream-resample compare`"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_resample.methods import build_sampler
+
+from .file_options import PATH, file_options, progress_bar
+from .sampler_options import METHOD_HELP, SamplerSettings, comma_separated, settings_options
+
+if TYPE_CHECKING:
+    from stream_resample.samplers.base import Sampler
+
+    from ..files import ReadOptions
+
+report_option = click.option("--report", type=PATH, metavar="OUT.html", help="Also write charts.")
+
+
+@click.command("compare", context_settings={"show_default": True})
+@file_options
+@report_option
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    metavar="A,B",
+    help=f"{METHOD_HELP} Repeat it, or give a list.  [default: random,soft-nearmiss]",
+)
+@click.option(
+    "--model",
+    default="logistic",
+    metavar="NAME",
+    help="logistic, softmax, naive-bayes, tree, adaptive-tree, forest, or module:attribute.",
+)
+@click.option("--seeds", type=click.IntRange(1), default=3, help="Runs of each sampler.")
+@click.option("--label-delay", default=0, help="Events that pass before a label is known.")
+@click.option("--alert-budget", default=0.01, help="Share of events that can be looked at.")
+@click.option("--warm-up", default=0.2, help="Share of the file that is not scored.")
+@click.option("--calibrate/--no-calibrate", default=True, help="Correct scores for sampling.")
+@settings_options
+def command(
+    source: str,
+    label: str,
+    options: ReadOptions,
+    rejects: str | None,
+    report: str | None,
+    methods: tuple[str, ...],
+    seeds: int,
+    settings: SamplerSettings,
+    **how: Any,
+) -> None:
+    """Replay IN through a model, test-then-train, with no sampling and with each method."""
+    from ..files.events import open_events
+    from ..files.opening import check_distinct
+    from ..files.resample import open_rejects
+    from ..files.roles import Roles
+
+    check_distinct(source, rejects, report)
+    samplers = _samplers(settings, [name for text in methods for name in comma_separated(text)])
+    # The model reads features, even if a sampler does not.
+    roles = dataclasses.replace(Roles.of(next(iter(samplers.values())), label), reads_features=True)
+    first_seed = settings.options.get("seed") or 0
+    with ExitStack() as stack:
+        on_bad_row = stack.enter_context(open_rejects(rejects))
+        reader = stack.enter_context(open_events(source, roles, options, on_bad_row))
+        title = f"Samplers compared on {'stdin' if source == '-' else Path(source).name}"
+        seed_range = range(first_seed, first_seed + seeds)
+        run_comparison(reader.pairs(), samplers, report, title, seeds=seed_range, **how)
+    if reader.rows_rejected:
+        click.echo(f"Rejected: {reader.rows_rejected:,} rows, now in {rejects}.", err=True)
+
+
+def run_comparison(
+    events: Iterable[Any], samplers: dict[str, Sampler], report: str | None, title: str, **how: Any
+) -> None:
+    """Print the table and write the report, whose path is tried before the work begins."""
+    from stream_resample.evaluation import compare
+
+    from ..files.opening import open_output
+
+    with ExitStack() as stack:
+        page = stack.enter_context(open_output(report)) if report else None
+        with progress_bar() as show:
+            comparison = compare(events, samplers, on_progress=show, **how)
+        click.echo(comparison, err=report == "-")
+        if page:
+            page.write(comparison.to_html(title).encode(errors="replace"))
+
+
+def _samplers(settings: SamplerSettings, methods: list[str]) -> dict[str, Sampler]:
+    from stream_resample.evaluation.comparison import DEFAULT_METHODS
+
+    if not methods and (configured := settings.method):
+        return {configured: settings.build()}
+    methods = methods or list(DEFAULT_METHODS)
+    settings.build("|".join(methods))  # refuses an option that none of them has
+    return {method: build_sampler(method, **settings.options_of(method)) for method in methods}

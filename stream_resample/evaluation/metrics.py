@@ -1,0 +1,73 @@
+"""Scores of a ranking and of its calibration. Events with equal scores are never told apart."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Curve = tuple[Floats, Floats]
+
+SMALLEST_PROBABILITY = 1e-15
+_CURVE_POINTS = 200
+# Bins by score, as a rare class's scores span several orders of magnitude.
+_RELIABILITY_EDGES = np.array([1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6])
+_MIN_EVENTS_IN_BIN = 20
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """How many positives and negatives are alerts at each threshold, from the highest down."""
+
+    hits: Floats
+    false_alarms: Floats
+
+    @classmethod
+    def of(cls, truth: Flags, scores: NDArray[Any], negative_weight: float = 1.0) -> "Ranking":
+        order = np.argsort(-scores)
+        last_of_ties = np.append(np.flatnonzero(np.diff(scores[order])), len(order) - 1)
+        hits = np.cumsum(truth[order], dtype=np.float64)[last_of_ties]
+        return cls(np.append(0, hits), np.append(0, last_of_ties + 1 - hits) * negative_weight)
+
+    @property
+    def recall(self) -> Floats:
+        return self.hits / float(self.hits[-1])
+
+    @property
+    def precision(self) -> Floats:
+        """At each threshold but the first, which raises no alert."""
+        return self.hits[1:] / (self.hits + self.false_alarms)[1:]
+
+    @property
+    def average_precision(self) -> float:
+        return float(np.diff(self.recall) @ self.precision)
+
+    @property
+    def roc_auc(self) -> float:
+        return float(np.trapezoid(self.recall, self.false_alarms / self.false_alarms[-1]))
+
+    def recall_at(self, budget: float) -> float:
+        """The share of positives caught if this share of all events can be looked at."""
+        alerts = self.hits + self.false_alarms
+        return float(np.interp(budget * alerts[-1], alerts, self.recall))
+
+    def precision_recall_curve(self) -> Curve:
+        """Recall, and the precision at which it is first reached."""
+        recall = np.linspace(0, 1, _CURVE_POINTS + 1)[1:]
+        return recall, self.precision[np.searchsorted(self.recall[1:], recall)]
+
+
+def log_loss(truth: Flags, scores: Floats) -> float:
+    right = np.where(truth, scores, 1 - scores)
+    return float(-np.log(np.maximum(right, SMALLEST_PROBABILITY)).mean())
+
+
+def reliability_curve(truth: Flags, scores: Floats) -> Curve:
+    """Mean score and observed rate, for each band of scores that holds enough events."""
+    bands = np.searchsorted(_RELIABILITY_EDGES, scores)
+    counts = np.bincount(bands)
+    enough = counts >= _MIN_EVENTS_IN_BIN
+    mean_score, rate = (np.bincount(bands, v)[enough] / counts[enough] for v in (scores, truth))
+    return mean_score, rate

@@ -1,0 +1,82 @@
+"""One test-then-train pass over a recorded stream."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream_resample.evaluation.metrics import Flags, Ranking, log_loss, reliability_curve
+from stream_resample.evaluation.recording import Recording
+from stream_resample.evaluation.results import Run
+from stream_resample.learning.classifier import ResampledClassifier
+
+STRETCHES = 40
+REHEARSAL_EVENTS = 2_000
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The model learns `truth`, which says whether each event is of the minority."""
+
+    recording: Recording
+    truth: Flags
+    first_scored: int
+    label_delay: int
+    alert_budget: float
+
+    def rehearse(self, model: Any) -> None:
+        """Load the compiled code that `model` needs, so that no run is timed doing it."""
+        for (x, _), y in zip(self.recording, self.truth[:REHEARSAL_EVENTS].tolist(), strict=False):
+            model.learn_one(x, y)
+
+    def run(self, model: Any, on_progress: Callable[[float], None]) -> Run:
+        scores = np.zeros(len(self.truth))
+        events = enumerate(zip((x for x, _ in self.recording), self.truth.tolist(), strict=True))
+        unanswered: collections.deque[tuple[dict[Any, Any], bool]] = collections.deque()
+        learned = [(0, 0)]
+        seconds = 0.0
+        for start, stop in self._stretches():
+            for index, event in itertools.islice(events, stop - start):
+                if index >= self.first_scored:
+                    scores[index] = model.predict_proba_one(event[0]).get(True, 0.0)
+                unanswered.append(event)
+                if len(unanswered) > self.label_delay:
+                    began = time.perf_counter()
+                    model.learn_one(*unanswered.popleft())
+                    seconds += time.perf_counter() - began
+            learned.append(self._learned(model, max(stop - self.label_delay, 0)))
+            on_progress(stop / len(scores))
+
+        truth, scores = self.truth[self.first_scored :], scores[self.first_scored :]
+        ranking = Ranking.of(truth, scores)
+        minority, everything = np.diff(learned, axis=0).T
+        return Run(
+            share_kept=learned[-1][1] / (len(self.truth) - self.label_delay),
+            average_precision=ranking.average_precision,
+            roc_auc=ranking.roc_auc,
+            recall_at_budget=ranking.recall_at(self.alert_budget),
+            log_loss=log_loss(truth, scores),
+            score_over_rate=float(scores.mean() / truth.mean()),
+            seconds=seconds,
+            precision_recall=ranking.precision_recall_curve(),
+            reliability=reliability_curve(truth, scores),
+            minority_share=minority / np.where(everything > 0, everything, np.nan),
+        )
+
+    def _stretches(self) -> Iterator[tuple[int, int]]:
+        """As many as hold about ten minority events each, so that their mix is more than noise."""
+        count = min(STRETCHES, max(int(self.truth.sum()) // 10, 2))
+        return itertools.pairwise(np.linspace(0, len(self.truth), count + 1).astype(int).tolist())
+
+    def _learned(self, model: Any, answered: int) -> tuple[int, int]:
+        """How many minority events, and how many in all, have reached the classifier."""
+        if not isinstance(model, ResampledClassifier):
+            return int(self.truth[:answered].sum()), answered
+        emitted = {y: counts.kept + counts.synthetic for y, counts in model.sampler.counts.items()}
+        return emitted.get(True, 0), sum(emitted.values())

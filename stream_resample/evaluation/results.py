@@ -1,0 +1,128 @@
+"""What `compare` found."""
+
+from __future__ import annotations
+
+import os
+import statistics
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+from stream_resample.atomic import replacing
+from stream_resample.evaluation.metrics import Curve, Floats
+from stream_resample.evaluation.text_table import printable, text_table
+
+BASELINE = "no sampling"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One replay of the stream. The model's scores are judged on real, unsampled events only."""
+
+    share_kept: float
+    """Events that the model learned from, synthetic ones too, over events in the stream."""
+    average_precision: float
+    roc_auc: float
+    recall_at_budget: float
+    log_loss: float
+    score_over_rate: float
+    """The mean score over the true rate. 1 is calibrated."""
+    seconds: float
+    """Spent in learning, the sampler included. Predicting is not counted."""
+    precision_recall: Curve
+    reliability: Curve
+    minority_share: Floats
+    """Of the events learned from, in each equal stretch of the stream."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """A sampler's runs, one for each seed."""
+
+    runs: tuple[Run, ...]
+
+    def values(self, metric: str) -> list[float]:
+        return [getattr(run, metric) for run in self.runs]
+
+    def mean(self, metric: str) -> float:
+        return statistics.fmean(self.values(metric))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Print it for a table. `results` has each sampler by name, after "no sampling"."""
+
+    results: dict[str, Result]
+    events: int
+    unlabelled: int
+    scored: int
+    scored_minority: int
+    minority: tuple[Hashable, ...]
+    model: str
+    label_delay: int
+    alert_budget: float
+    leaks: dict[Hashable, float]
+    """Fields that predict the label alone, with their average precision."""
+    unused: tuple[Hashable, ...]
+    """Fields kept from the model: those ignored, and ids, clocks and free text."""
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """The header and the rows, as text. Each figure is a mean over the seeds."""
+        columns: dict[str, Callable[[Result], str]] = {
+            "kept": lambda result: percent(result.mean("share_kept")),
+            "AP": lambda result: f"{result.mean('average_precision'):.3f}",
+            "AP range": lambda result: _span(result.values("average_precision")),
+            "ROC-AUC": lambda result: f"{result.mean('roc_auc'):.3f}",
+            f"recall@{self.alert_budget * 100:g}%": lambda r: f"{r.mean('recall_at_budget'):.3f}",
+            "log loss": lambda result: f"{result.mean('log_loss'):.4f}",
+            "score/rate": lambda result: f"{result.mean('score_over_rate'):.2f}",
+            "learning": lambda result: f"{result.mean('seconds'):.2f} s",
+        }
+        rows = [
+            [name, *(cell(result) for cell in columns.values())]
+            for name, result in self.results.items()
+        ]
+        return ["sampler", *columns], rows
+
+    def notes(self) -> list[str]:
+        delay = f", labels {self.label_delay:,} events late" if self.label_delay else ""
+        notes = [
+            f"Model: {self.model}{delay}. Scored on the last {self.scored:,} of {self.events:,} "
+            f"events, {self.scored_minority:,} of them labelled {_listed(self.minority)}."
+        ]
+        if self.unlabelled:
+            notes.append(f"Skipped as unlabelled: {self.unlabelled:,} events.")
+        if self.unused:
+            notes.append(f"Kept from the model: {_listed(self.unused)}.")
+        return notes
+
+    def warnings(self) -> list[str]:
+        return [
+            f"Likely leak: {printable(str(name))} alone predicts the label (AP {precision:.2f}). "
+            "If it is not known when an event is scored, ignore it."
+            for name, precision in self.leaks.items()
+        ]
+
+    def __str__(self) -> str:
+        return "\n".join([text_table(*self.table()), "", *self.notes(), *self.warnings()])
+
+    def to_html(self, title: str = "Samplers compared") -> str:
+        """One page, which loads nothing and runs no script."""
+        from stream_resample.evaluation.report import page
+
+        return page(self, title)
+
+    def save_report(self, path: str | os.PathLike[str], title: str = "Samplers compared") -> None:
+        with replacing(path) as draft:
+            draft.write_text(self.to_html(title), encoding="utf-8")
+
+
+def percent(share: float) -> str:
+    return f"{share:.{0 if share >= 0.9995 else 1 if share >= 0.01 else 2}%}"
+
+
+def _span(values: list[float]) -> str:
+    return f"{min(values):.3f}-{max(values):.3f}" if len(values) > 1 else "-"
+
+
+def _listed(names: tuple[Hashable, ...]) -> str:
+    return printable(", ".join(map(str, names)))
