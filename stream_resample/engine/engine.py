@@ -14,7 +14,7 @@ from stream_resample.engine.chance import first_counter
 from stream_resample.engine.compiled import entry_point, kernel
 from stream_resample.engine.lanes import LANES
 from stream_resample.engine.loop import loop_for
-from stream_resample.engine.metric import SURVEY_SIZE, Metric, Survey, place
+from stream_resample.engine.metric import FARTHEST, SURVEY_SIZE, Metric, Survey, place
 from stream_resample.engine.plan import Plan
 from stream_resample.engine.stream import EMISSION, Found, Inbox, Outbox, Pending, Stream
 from stream_resample.engine.structs import Array, enlarged
@@ -141,7 +141,7 @@ class Engine:
         # Axes are sorted by the fields' values, so that neither their names nor their order in an
         # event changes how a sum rounds.
         columns = np.argsort(fields["order"], kind="stable")
-        use = np.where(fields["emphasis"] > 0, fields["use"], Use.ABSENT)[columns]
+        use = fields["use"][columns]
         numbers = columns[use == Use.NUMBER]
         categories = columns[(use == Use.CATEGORY) | (use == Use.CONSTANT)]
         metric.columns = np.concatenate([numbers, categories])
@@ -149,6 +149,7 @@ class Engine:
         emphasis = fields["emphasis"][metric.columns]
         metric.centres = fields["centre"][numbers]
         metric.gains = np.sqrt(emphasis[: len(numbers)]) / fields["spread"][numbers]
+        metric.limits = np.minimum(self.plan.clip * np.sqrt(emphasis), FARTHEST)
         metric.mismatch = (_CATEGORY_MISMATCH * emphasis).astype(np.float32)
         _place_again(stream)
 
@@ -200,6 +201,7 @@ def _new_stream(plan: Plan, options: Options, mix: float, finished: int) -> Stre
         columns=np.zeros(0, np.int64),
         centres=np.zeros(0),
         gains=np.zeros(0),
+        limits=np.zeros(0),
         mismatch=np.zeros(0, np.float32),
     )
     answers = max(plan.neighbours, 1)

@@ -10,7 +10,7 @@ from stream_resample.engine.compiled import compiled, inlined
 from stream_resample.engine.structs import Array, Floats, Ints, Rows, Singles, Struct, struct
 
 SURVEY_SIZE = 1024
-_FARTHEST = 1e15  # a few thousand of these, squared and summed, still fit a float32
+FARTHEST = 1e15  # a few thousand of these, squared and summed, still fit a float32
 
 # What the last revision decided about a raw column.
 FIELD = np.dtype(
@@ -36,6 +36,7 @@ class Metric(Struct):
     numbers: int
     centres: Floats
     gains: Floats  # one over each number's spread
+    limits: Floats  # of each coordinate, either way
     mismatch: Singles  # by axis: what two different categories add to a squared distance
 
 
@@ -68,11 +69,11 @@ def offer(survey: Survey, row: Array, position: int) -> None:
 @compiled
 def place(metric: Metric, row: Array, point: Array) -> None:
     """Write a raw row's coordinates. A missing number lies at its field's centre."""
-    columns, centres, gains = metric.columns, metric.centres, metric.gains
+    columns, centres, gains, limits = metric.columns, metric.centres, metric.gains, metric.limits
     for axis in range(metric.numbers):
         # Centred while still float64: Unix times and amounts in cents overflow a float32.
         value = row[np.uint64(columns[axis])]
-        scaled = min(max((value - centres[axis]) * gains[axis], -_FARTHEST), _FARTHEST)
+        scaled = min(max((value - centres[axis]) * gains[axis], -limits[axis]), limits[axis])
         point[axis] = scaled if abs(value) < math.inf else 0.0
     for axis in range(metric.numbers, len(columns)):
         point[axis] = category_code(row[columns[axis]])

@@ -1,5 +1,6 @@
 """What a method asks of the engine."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,6 +33,8 @@ class Plan:
     """False if the rule puts events there itself, after judging them."""
     scores: bool = False
     """Whether the rule ranks scores."""
+    clip: float = math.inf
+    """The most spreads that a number may lie from its centre."""
     weighs: bool = False
     """Whether the rule sets class weights."""
     make: Make = make_nothing

@@ -145,12 +145,13 @@ def remember(stream: Stream, position: int) -> None:
 
 
 @inlined
-def store(stream: Stream, position: int) -> None:
-    """Put a pending event among the stored, in place of its class's oldest if that is full."""
+def store(stream: Stream, position: int) -> int:
+    """Put a pending event among the stored, pushing out its class's oldest. Returns its slot."""
     pending, slot, stored = stream.pending, pending_slot(stream, position), stream.stored
     event = pending.events[slot]
     if stored.queues[event.code].size == stream.minority_window:
         pop_oldest(stored, event.code)
-    notes = stored.notes[push(stored, event, pending.rows[slot], pending.points[slot])]
-    for note in range(len(notes)):
-        notes[note] = math.nan
+    slot = push(stored, event, pending.rows[slot], pending.points[slot])
+    for note in range(stored.notes.shape[1]):
+        stored.notes[slot, note] = math.nan
+    return slot

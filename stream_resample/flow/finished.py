@@ -84,7 +84,7 @@ class DataSet:
         engine = method._engine(finished=len(codes if rows is None else rows))
         for name, value in rule.items():
             setattr(engine.plan.rule, name, value)
-        readings = self._prepare(engine, method)
+        readings = self.prepare(engine, method)
         if rows is not None:
             codes, indexes, readings = codes[rows], indexes[rows], readings and readings.take(rows)
         engine.feed(codes, indexes, readings)
@@ -130,7 +130,8 @@ class DataSet:
         probability[minority] = 1.0
         return self.keeping(np.concatenate(chosen), keep_probability=probability, shift=shift)
 
-    def _prepare(self, engine: Engine, method: Method) -> Readings | None:
+    def prepare(self, engine: Engine, method: Method) -> Readings | None:
+        """Give a new engine these classes, roles and scaling. Returns what to feed it."""
         plan, readings = engine.plan, None
         if plan.hint is not None:
             readings = hinted(plan.hint, self.batch)

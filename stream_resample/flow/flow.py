@@ -40,6 +40,7 @@ class Flow:
         self.blank = Batch.of([])  # no events, in the containers last used
         self._codes = self.labels.codes
         self._push_one = self.stages[0].push_one
+        self._tilted = [stage for stage in self.stages if stage.engine.plan.tilt is not None]
         self._width = 0
 
     def resample_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> Sequence[Sample]:
@@ -71,6 +72,14 @@ class Flow:
             if stage.tally.judged < stage.tally.arrived:
                 output = stage.drain().after(output)
         return output
+
+    def tilts(self, x: Mapping[Any, Any]) -> dict[Any, float]:
+        """By majority label, the log of its keep probability at `x` over its mean one."""
+        if not self._tilted:
+            return {}
+        tilt = sum(stage.tilt(x) for stage in self._tilted)
+        protected = self.tally.classes["minority"].tolist()
+        return {label: tilt for label, code in self._codes.items() if not protected[code]}
 
     def catch_up(self) -> None:
         """Make room for the classes and fields that have been admitted since the last call."""

@@ -108,9 +108,7 @@ def fields_of(flow: Flow) -> dict[Hashable, FieldUse]:
         use, centre, spread, emphasis = fields[["use", "centre", "spread", "emphasis"]][
             reader.columns[name]
         ].item()
-        if use in (Use.NUMBER, Use.CATEGORY, Use.CONSTANT) and emphasis == 0:
-            uses[name] = FieldUse("unused", "does not tell the classes apart", emphasis=0.0)
-        elif use == Use.NUMBER:
+        if use == Use.NUMBER:
             how = "standardised" if options.scale else "as given"
             uses[name] = FieldUse("number", how, centre, spread, emphasis)
         else:

@@ -109,8 +109,7 @@ class Stage:
 
     def tilt(self, x: Mapping[Any, Any]) -> float:
         """See `Plan.tilt`. Changes no state."""
-        plan = self.engine.plan
-        if plan.tilt is None or not self.tally.judged:
+        if not self.tally.judged:
             return 0.0
         self._row[:] = self.reader.read_one(x, admit=False)
         return self.engine.tilt()

@@ -1,0 +1,1 @@
+"""Training a river classifier on a resampled stream, with scores for the real one."""

@@ -1,0 +1,165 @@
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from river import base
+
+from stream_resample.errors import SettingsError
+from stream_resample.features.labels import Labels, checked_weight
+from stream_resample.features.reader import Reader
+from stream_resample.flow.intake import take_in
+from stream_resample.learning.calibration import Calibrator
+from stream_resample.sample import Sample
+from stream_resample.samplers.base import Sampler
+
+# These take `w` among their keyword arguments and then drop it (river 0.28).
+_IGNORE_WEIGHTS = {"ARFClassifier", "SRPClassifier"}
+
+
+class ResampledClassifier(base.Wrapper[Any], base.Classifier):
+    """Train a river classifier on what a sampler emits, and score events of the real stream.
+
+    Parameters
+    ----------
+    sampler
+        Sees every labelled event. The classifier learns its output, with `base_weight` as `w`.
+    classifier
+        Any river classifier or pipeline. It must honour `w` if events have weights.
+    calibrate
+        Undo the bias of sampling. The sampler's shift is taken off the classifier's log-odds, and
+        what error remains is fitted to a small audit of unsampled events. With False, scores are
+        the classifier's own.
+
+    Examples
+    --------
+    >>> from river import datasets, linear_model, preprocessing
+    >>> from stream_resample import RandomUnderSampler
+    >>> model = preprocessing.StandardScaler() | ResampledClassifier(
+    ...     RandomUnderSampler(seed=1), linear_model.LogisticRegression()
+    ... )
+    >>> for x, y in datasets.Phishing():
+    ...     model.learn_one(x, y)
+    >>> model.predict_one(x) == y
+    True
+    """
+
+    def __init__(self, sampler: Sampler, classifier: Any, calibrate: bool = True) -> None:
+        if not isinstance(sampler, Sampler):
+            raise SettingsError(f"sampler must be one of this package's, not {sampler!r}")
+        self.sampler = sampler
+        self.classifier = classifier
+        self.calibrate = calibrate
+        self._takes_weights = _takes_weights(classifier)
+        if any(stage.engine.plan.weighs for stage in sampler._flow.stages):
+            self._require_weights()
+        self._calibrator = Calibrator(sampler.window)
+
+    def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, **kwargs: Any) -> None:
+        if not self._takes_weights and checked_weight(w) != 1:
+            self._require_weights()
+        waits = self._calibrator.waits
+        try:
+            wait = waits[y]
+        except (KeyError, TypeError):
+            wait = 0
+        if wait:
+            samples = self.sampler._flow.resample_one(x, y, w)
+            waits[y] = wait - 1
+        else:
+            samples = self._resample_with_audit(x, y, w)
+        if samples:
+            self._learn(samples, kwargs)
+
+    def learn_many(self, X: Any, y: Any, w: Any = None, **kwargs: Any) -> None:
+        """Learn a chunk event by event, so the model does not depend on how the stream is cut."""
+        flow = self.sampler._flow
+        # Checked against copies, so that a bad event stops the chunk before any of it is learned.
+        labels = Labels(self.sampler.minority or (), self.sampler.unlabelled or ())
+        labels.add(list(flow.labels.codes))
+        reader = Reader(flow.options)
+        reader.restore(flow.reader.kinds)
+        chunk = take_in(X, y, w, labels, reader if flow.measures else None, flow.next_index)
+        if not self._takes_weights and (chunk.batch.base_weight != 1).any():
+            self._require_weights()
+        end = flow.next_index + len(chunk.batch) + chunk.unlabelled
+        for event in chunk.batch:
+            flow.next_index = event.index  # past any unlabelled events
+            self.learn_one(event.x, event.y, event.base_weight, **kwargs)
+        flow.next_index = end
+
+    def flush(self) -> None:
+        """Learn the events that the sampler still holds for lookahead."""
+        self._learn(self.sampler.flush(), {})
+
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        scores: dict[Any, float] = self.classifier.predict_proba_one(x, **kwargs)
+        if not self.calibrate:
+            return scores
+        return self._calibrator.corrected(scores, self.sampler._flow.tilts(x))
+
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
+        try:
+            return super().predict_one(x, **kwargs)
+        except NotImplementedError:  # a classifier with no probabilities
+            return self.classifier.predict_one(x, **kwargs)
+
+    def _resample_with_audit(self, x: dict[Any, Any], y: Any, w: float) -> Sequence[Sample]:
+        flow = self.sampler._flow
+        if not self.calibrate or flow.labels.is_unlabelled(y):
+            return flow.resample_one(x, y, w)
+        # Scored before it is sampled or learned, as it would be in production.
+        tilts = flow.tilts(x)
+        samples = flow.resample_one(x, y, w)
+        try:
+            scores = self.classifier.predict_proba_one(x)
+        except NotImplementedError:
+            scores = {}
+        self._calibrator.audit(scores, tilts, y, w)
+        return samples
+
+    def _learn(self, samples: Iterable[Sample], kwargs: dict[str, Any]) -> None:
+        learned = self._calibrator.learned
+        for sample in samples:
+            weight = sample.base_weight
+            if weight != 1.0:
+                self.classifier.learn_one(sample.x, sample.y, w=weight, **kwargs)
+            elif kwargs:
+                self.classifier.learn_one(sample.x, sample.y, **kwargs)
+            else:
+                self.classifier.learn_one(sample.x, sample.y)
+            learned[sample.y] += weight
+
+    def _require_weights(self) -> None:
+        if not self._takes_weights:
+            raise SettingsError(
+                f"{self.classifier} does not use event weights, so they would be lost; choose a "
+                "classifier that does, or resample with RandomOverSampler and give no weights"
+            )
+
+    @property
+    def _wrapped_model(self) -> Any:
+        return self.classifier
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        from river import linear_model
+
+        from stream_resample.samplers.soft_nearmiss import SoftNearMiss
+
+        yield {"sampler": SoftNearMiss(seed=42), "classifier": linear_model.LogisticRegression()}
+
+
+def _takes_weights(classifier: Any) -> bool:
+    model = getattr(classifier, "_last_step", classifier)
+    if any(kind.__name__ in _IGNORE_WEIGHTS for kind in type(model).__mro__):
+        return False
+    parameters = inspect.signature(model.learn_one).parameters
+    if "w" in parameters:
+        return True
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return False
+    if isinstance(model, base.Ensemble):
+        return all(map(_takes_weights, model))
+    return _takes_weights(model._wrapped_model) if isinstance(model, base.Wrapper) else True
