@@ -1,0 +1,39 @@
+"""`stream-resample kafka`."""
+
+from typing import Any
+
+import click
+
+from .kafka_options import cluster_options, input_options, run_options, running
+from .sampler_options import sampler_options
+
+
+@click.command("kafka")
+@cluster_options
+@input_options
+@click.option("--output", required=True, metavar="TOPIC", help="For kept and synthetic events.")
+@click.option("--group", required=True, metavar="NAME", help="Workers in one group share the work.")
+@click.option("--dead-letter-topic", metavar="TOPIC", help="[default: OUTPUT-dead-letter]")
+@click.option("--dropped-topic", metavar="TOPIC", help="Write dropped events here, for audit.")
+@click.option("--state-topic", metavar="TOPIC", help="[default: GROUP-INPUT-state]")
+@click.option("--commit-interval", default=1.0, show_default=True, metavar="SECONDS")
+@click.option(
+    "--reset-state",
+    is_flag=True,
+    help="Where saved state cannot be used, start a new sampler instead of stopping.",
+)
+@run_options
+@sampler_options
+def command(
+    stop_at_end: bool, no_flush: bool, metrics_port: int | None, metrics_host: str, **job: Any
+) -> None:
+    """Resample one Kafka topic into another, exactly once.
+
+    Each partition has its own sampler, whose state is committed with the output and the offsets.
+    Start more workers with the same --group to share the partitions.
+    """
+    from ..kafka import KafkaResampler
+
+    worker = KafkaResampler(**job)
+    with running(worker, metrics_port, metrics_host):
+        worker.run(stop_at_end=stop_at_end, flush=not no_flush)

@@ -1,0 +1,137 @@
+"""The flags, logging and signals that the Kafka commands share."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+import pkgutil
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import click
+
+from stream_resample.errors import SettingsError
+
+from .sampler_options import Command, read_config
+
+if TYPE_CHECKING:
+    from ..kafka.monitor import Monitor
+
+
+class Service(Protocol):
+    monitor: Monitor
+
+    def stop(self) -> None: ...
+
+
+def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda c, add: add(c), reversed(decorators), command)
+
+
+def cluster_options(command: Command) -> Command:
+    """Give the command a `cluster`. Secrets have no flags, which other users could read in `ps`."""
+
+    @functools.wraps(command)
+    def with_cluster(bootstrap_servers: str | None, client: str | None, **arguments: Any) -> Any:
+        from ..kafka import Cluster
+
+        _log_to_stderr()
+        table = read_config(click.get_current_context().params["config"]).get("kafka")
+        cluster = Cluster.from_settings(table, bootstrap_servers=bootstrap_servers, client=client)
+        return command(cluster=cluster, **arguments)
+
+    return options(
+        click.option(
+            "--bootstrap-servers",
+            metavar="HOST:PORT",
+            help="The brokers. TLS and SASL settings go under [kafka] in --config, or in "
+            "STREAM_RESAMPLE_KAFKA_* variables.",
+        ),
+        click.option(
+            "--client",
+            type=click.Choice(["kafka-python", "confluent"]),
+            help="The client library.  [default: kafka-python]",
+        ),
+    )(with_cluster)
+
+
+def _load_event_model(context: click.Context, option: object, path: str | None) -> Any:
+    if path is None:
+        return None
+    from pydantic import BaseModel
+
+    allow_imports_from_working_directory()
+    try:
+        model = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise SettingsError(f"cannot load the event model {path!r}: {error}") from None
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        raise SettingsError(f"{path!r} is not a pydantic model")
+    return model
+
+
+def allow_imports_from_working_directory() -> None:
+    """Last on the path, so that a stray file there cannot stand in for a library."""
+    sys.path.append(os.fspath(Path.cwd()))
+
+
+input_options = options(
+    click.option("--input", required=True, metavar="TOPIC", help="The labelled events."),
+    click.option("--label", required=True, metavar="FIELD", help="A name, or a path such as a.b."),
+    click.option("--weight", metavar="FIELD", help="The field of incoming weights."),
+    click.option(
+        "--format", type=click.Choice(["json", "avro"]), default="json", show_default=True
+    ),
+    click.option(
+        "--event-model",
+        metavar="MODULE:CLASS",
+        callback=_load_event_model,
+        help="A pydantic model that every event must pass.",
+    ),
+    click.option(
+        "--max-rejected",
+        type=click.FloatRange(0, 1),
+        default=0.9,
+        show_default=True,
+        metavar="SHARE",
+        help="Stop if more than this share of events cannot be used.",
+    ),
+)
+
+run_options = options(
+    click.option("--stop-at-end", is_flag=True, help="Work up to the present end, then exit."),
+    click.option("--no-flush", is_flag=True, help="At that end, keep lookahead events held back."),
+    click.option("--metrics-port", type=click.IntRange(0, 65535), help="For /metrics and /health."),
+    click.option("--metrics-host", default="127.0.0.1", show_default=True, metavar="ADDRESS"),
+)
+
+
+@contextmanager
+def running(service: Service, metrics_port: int | None, metrics_host: str) -> Iterator[None]:
+    """SIGTERM or Ctrl-C asks the service to stop. A second one ends the process at once."""
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        service.stop()
+
+    with ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            stack.callback(signal.signal, number, signal.signal(number, stop))
+        if metrics_port is not None:
+            stack.enter_context(service.monitor.serving(metrics_port, metrics_host))
+        yield
+    logging.getLogger(__name__).info("Stopped: %s", service.monitor.summary())
+
+
+def _log_to_stderr() -> None:
+    """Our own lines only. The client libraries' lines can hold credentials."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logger = logging.getLogger("stream_resample")
+    logger.handlers = [handler]
+    logger.setLevel(logging.INFO)

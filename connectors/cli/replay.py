@@ -1,0 +1,100 @@
+"""`stream-resample replay`."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .file_options import file_options
+from .kafka_options import cluster_options
+
+if TYPE_CHECKING:
+    from ..files import ReadOptions
+    from ..files.events import Events
+    from ..kafka import Cluster
+
+SIMULATOR = "simulator"
+SIMULATED_EVENTS = 100_000
+
+
+@click.command("replay")
+@file_options
+@cluster_options
+@click.option("--output", required=True, metavar="TOPIC", help="Created if it is missing.")
+@click.option("--partitions", default=1, show_default=True, help="Of a topic that is created.")
+@click.option("--key", metavar="FIELD", help="The message key.  [default: partitions in turn]")
+@click.option("--rate", type=float, metavar="N", help="Events a second.  [default: no limit]")
+@click.option(
+    "--events",
+    type=click.IntRange(0),
+    metavar="N",
+    help=f"Stop after this many.  [default: the whole file, or {SIMULATED_EVENTS} simulated]",
+)
+@click.option("--seed", default=0, show_default=True, help="For the simulator.")
+@click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A TOML file with connection settings under [kafka].",
+)
+def command(
+    source: str,
+    label: str,
+    options: ReadOptions,
+    rejects: str | None,
+    cluster: Cluster,
+    output: str,
+    events: int | None,
+    seed: int,
+    config: Path | None,
+    **pacing: Any,
+) -> None:
+    """Write labelled events to a Kafka topic, as JSON.
+
+    IN is a CSV, JSON Lines or Parquet file, or the word `simulator` for made-up card transactions
+    with their label in the field --label.
+    """
+    from stream_resample.simulator import simulate_transactions
+
+    from ..kafka import replay
+
+    if source == SIMULATOR:
+        simulated = simulate_transactions(SIMULATED_EVENTS if events is None else events, seed)
+        stream: Iterator[dict[str, Any]] = (x | {label: y} for x, y in simulated)
+    else:
+        stream = itertools.islice(_rows(source, label, options, rejects), events)
+    written = replay(stream, cluster, output, **pacing)
+    click.echo(f"Wrote {written:,} events to {output}.", err=True)
+
+
+def _rows(
+    source: str, label: str, options: ReadOptions, rejects: str | None
+) -> Iterator[dict[str, Any]]:
+    from ..files.events import open_events
+    from ..files.opening import check_distinct
+    from ..files.resample import open_rejects
+    from ..files.roles import Roles
+
+    check_distinct(source, rejects)
+    with (
+        open_rejects(rejects) as on_bad_row,
+        open_events(source, Roles(label=label), options, on_bad_row) as reader,
+    ):
+        for events in reader:
+            if reader.reader.format == "jsonl":
+                yield from map(json.loads, events.rows.texts.to_pylist())  # type: ignore[union-attr]
+            elif reader.reader.format == "parquet":
+                yield from events.rows.cells.to_pylist()
+            else:
+                yield from _typed_rows(events, reader.column_named[label])
+
+
+def _typed_rows(events: Events, label: str) -> Iterator[dict[str, Any]]:
+    """CSV cells are text. Numbers become numbers, as `file` reads them; dates stay as written."""
+    columns = events.rows.cells.to_pydict() | events.features.to_pydict()
+    columns[label] = events.labels.tolist()
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

@@ -1,0 +1,202 @@
+"""What the rest of the package asks of a Kafka client. Each adapter fills in these four roles.
+
+Group membership and reading are separate roles, on separate consumers. A rebalance therefore
+never moves a read position or mixes records from before and after it.
+
+Every method raises `OutageError` or `KafkaSetupError`, never a client library's own errors.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from ..errors import KafkaSetupError, OffsetGoneError, OutageError
+from .cluster import Cluster
+
+Header = tuple[str, bytes | None]
+
+# The clients' own limit on a record. It is high so that the topic's limit is the one that counts.
+MAX_REQUEST_BYTES = 90 << 20
+BATCH_BYTES = 256 << 10
+FETCH_BYTES = 16 << 20
+FETCH_WAIT_MS = 100
+RECORDS_PER_POLL = 2000
+
+
+class Record(msgspec.Struct, array_like=True, gc=False):
+    """One Kafka message. `offset` and `timestamp` are -1 where it has none.
+
+    Snapshots store these fields in this order.
+    """
+
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[Header] = ()
+    timestamp: int = -1
+    offset: int = -1
+
+
+class Outgoing(NamedTuple):
+    """Records for one partition. Without a partition, each record's key decides."""
+
+    topic: str
+    partition: int | None
+    records: Sequence[Record]
+
+
+class Fetched(NamedTuple):
+    """Consecutive records of one partition, possibly none.
+
+    Most events are dropped on their value alone, so a whole `record(row)` is built on demand.
+    `position` is the next offset to read; it steps over transaction markers and aborted records.
+    """
+
+    partition: int
+    values: Sequence[bytes | None]
+    position: int
+    build_record: Callable[[int], Record]
+    first_row: int = 0
+
+    def record(self, row: int) -> Record:
+        return self.build_record(self.first_row + row)
+
+
+class Bounds(NamedTuple):
+    """A partition's first offset, and the end of its committed records."""
+
+    start: int
+    end: int
+
+
+class Commit(NamedTuple):
+    offset: int
+    metadata: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """The partitions that one rebalance gave us. Each rebalance makes a new object.
+
+    `generation` is taken at that moment. Once the group moves on, the broker refuses offsets sent
+    with it. Taken later it could be blank, and the broker accepts a blank one from anybody.
+    """
+
+    partitions: frozenset[int]
+    generation: object
+
+
+class Admin(Protocol):
+    def partition_count(self, topic: str) -> int:
+        """0 if there is no such topic."""
+
+    def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+        """It is no error if somebody else just did."""
+
+    def grow_topic(self, topic: str, partitions: int) -> None:
+        """It is no error if somebody else just did."""
+
+    def close(self) -> None: ...
+
+
+class Member(Protocol):
+    """A member of a consumer group, which reads no records."""
+
+    def poll(self) -> Assignment | None:
+        """Stay in the group. During a rebalance, wait briefly and give None."""
+
+    def committed(self, partitions: Collection[int]) -> dict[int, Commit] | None:
+        """The partitions that have a commit. None, after a short wait, if that is not yet known.
+
+        It is not known while a transaction with offsets for one of them is open.
+        """
+
+    def commit(self, offsets: Mapping[int, int]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Reader(Protocol):
+    """Reads the committed records of chosen partitions of one topic."""
+
+    def bounds(self, partitions: Collection[int]) -> dict[int, Bounds]: ...
+
+    def add(self, partition: int, offset: int) -> None: ...
+
+    def remove(self, partition: int) -> None: ...
+
+    def poll(self, timeout: float) -> list[Fetched]: ...
+
+    def high_watermark(self, partition: int) -> int | None:
+        """As of the last fetch."""
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    """A producer. After any error it must be closed, not used again."""
+
+    def begin(self) -> None: ...
+
+    def send(self, batches: Iterable[Outgoing]) -> list[int]:
+        """Wait until every record is stored. Give the offset of each batch's first record."""
+
+    def send_offsets(self, topic: str, commits: Mapping[int, Commit], owner: Assignment) -> None:
+        """Add offsets to the transaction. This is the step that stops a former owner."""
+
+    def commit(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Client(Protocol):
+    """An adapter module."""
+
+    def Admin(self, cluster: Cluster) -> Admin: ...
+
+    def Member(self, cluster: Cluster, topic: str, group: str) -> Member: ...
+
+    def Reader(self, cluster: Cluster, topic: str, group: str | None = None) -> Reader: ...
+
+    def Writer(self, cluster: Cluster, transactional_id: str | None = None) -> Writer: ...
+
+
+OFFSET_OUT_OF_RANGE = 1
+_TOO_LARGE = "raise the topic's max.message.bytes"
+_NO_ACCESS = "grant this principal the ACLs listed in docs/kafka-operations.md"
+# Error codes of the Kafka protocol that no retry will cure, and what to do about each.
+WAYS_OUT = {
+    10: _TOO_LARGE,
+    17: "a topic's name may hold letters, digits, '.', '_' and '-'",
+    18: _TOO_LARGE,
+    23: "another kind of consumer uses this group; choose another group",
+    24: "choose another name for the group",
+    26: "choose a session_timeout within the broker's limits",
+    29: _NO_ACCESS,
+    30: _NO_ACCESS,
+    31: _NO_ACCESS,
+    32: "kept events keep their timestamps; widen the topic's message.timestamp.*.max.ms",
+    33: "choose a sasl_mechanism that the broker has",
+    38: "create the topic yourself",
+    40: "create the topic yourself",
+    44: "create the topic yourself",
+    50: "choose a transaction_timeout within the broker's limit",
+    53: _NO_ACCESS,
+    58: "check sasl_username and sasl_password",
+    87: "a compacted topic takes only records that have a key",
+}
+
+
+def classify(cluster: Cluster, doing: str, code: int | None, detail: str) -> Exception:
+    """Turn a client library's error into one of ours, with no secret in it."""
+    message = f"cannot {doing}: {cluster.redact(detail).rstrip('.')}"
+    if code == OFFSET_OUT_OF_RANGE:
+        return OffsetGoneError(message)
+    if code in WAYS_OUT:
+        return KafkaSetupError(f"{message}; {WAYS_OUT[code]}")
+    return OutageError(message)
+
+
+def milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)

@@ -1,0 +1,125 @@
+"""Where a cluster is, and how to log in to it."""
+
+import dataclasses
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from stream_resample.errors import SettingsError
+from stream_resample.methods import suggestion
+
+ENVIRONMENT_PREFIX = "STREAM_RESAMPLE_KAFKA_"
+CLIENTS = ("kafka-python", "confluent")
+SECURITY_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+
+
+def _private() -> Any:
+    return field(default=None, repr=False, metadata={"private": True})
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Connection settings, with the same names for both clients. Times are in seconds.
+
+    `properties` go to the chosen client under its own names, for what has no name here, such as
+    Kerberos or OAuth. They cannot override what the guarantees depend on.
+    """
+
+    bootstrap_servers: str
+    _: dataclasses.KW_ONLY
+    client: str = "kafka-python"
+    connect_timeout: float = 5.0
+    session_timeout: float = 20.0
+    transaction_timeout: float = 30.0
+    max_poll_interval: float = 300.0
+    security_protocol: str = "PLAINTEXT"
+    sasl_mechanism: str | None = None
+    sasl_username: str | None = _private()
+    sasl_password: str | None = _private()
+    ssl_cafile: str | None = _private()
+    ssl_certfile: str | None = _private()
+    ssl_keyfile: str | None = _private()
+    ssl_password: str | None = _private()
+    schema_registry_url: str | None = _private()
+    schema_registry_username: str | None = _private()
+    schema_registry_password: str | None = _private()
+    schema_registry_cafile: str | None = _private()
+    properties: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        _require_one_of("client", self.client, CLIENTS)
+        _require_one_of("security_protocol", self.security_protocol, SECURITY_PROTOCOLS)
+        for setting in dataclasses.fields(self):
+            value = getattr(self, setting.name)
+            if setting.type is float and not (isinstance(value, int | float) and value > 0):
+                raise SettingsError(f"{setting.name} must be a number of seconds above 0")
+            if setting.name.endswith("file") and value and not Path(value).is_file():
+                raise SettingsError(f"{setting.name} is not the path of a file")
+        if self.max_poll_interval < self.session_timeout:
+            raise SettingsError("max_poll_interval must be at least session_timeout")
+        self._check_security()
+
+    def _check_security(self) -> None:
+        # Settings that were quietly unused would leave traffic in the clear.
+        if (self.ssl_cafile or self.ssl_certfile) and "SSL" not in self.security_protocol:
+            raise SettingsError("ssl_* settings need security_protocol SSL or SASL_SSL")
+        if "SASL" not in self.security_protocol:
+            if self.sasl_mechanism or self.sasl_username or self.sasl_password:
+                raise SettingsError(
+                    "sasl_* settings need security_protocol SASL_SSL or SASL_PLAINTEXT"
+                )
+            return
+        mechanisms = (*PASSWORD_MECHANISMS, "GSSAPI", "OAUTHBEARER")
+        _require_one_of("sasl_mechanism", self.sasl_mechanism, mechanisms)
+        has_login = self.sasl_username and self.sasl_password
+        if self.sasl_mechanism in PASSWORD_MECHANISMS and not has_login:
+            raise SettingsError("this sasl_mechanism needs sasl_username and sasl_password")
+
+    @classmethod
+    def from_settings(cls, table: Mapping[str, Any] | None = None, **overrides: Any) -> Self:
+        """Combine a config file's `[kafka]` table, the environment and keywords. Later ones win.
+
+        The variable for `sasl_password` is `STREAM_RESAMPLE_KAFKA_SASL_PASSWORD`, and so on.
+        """
+        kinds = {setting.name: setting.type for setting in dataclasses.fields(cls)}
+        settings = {name.replace("-", "_"): value for name, value in (table or {}).items()}
+        for name in kinds.keys() - {"properties"}:
+            if text := os.environ.get(ENVIRONMENT_PREFIX + name.upper()):
+                is_number = kinds[name] is float and text.replace(".", "", 1).isdecimal()
+                settings[name] = float(text) if is_number else text
+        settings |= {name: value for name, value in overrides.items() if value is not None}
+        for name, value in settings.items():
+            if name not in kinds:
+                hint = suggestion(name, list(kinds))
+                raise SettingsError(f"there is no Kafka setting {name!r}; {hint}")
+            if kinds[name] in (str, str | None) and not isinstance(value, str):
+                raise SettingsError(f"the Kafka setting {name} must be text, in quotes")
+        if "bootstrap_servers" not in settings:
+            raise SettingsError(
+                "give --bootstrap-servers HOST:PORT, or set bootstrap_servers under [kafka]"
+            )
+        return cls(**settings)
+
+    def redact(self, text: str) -> str:
+        """Take the private settings out of what a client library said."""
+        fields = dataclasses.fields(self)
+        private = [getattr(self, each.name) for each in fields if each.metadata.get("private")]
+        secrets = [each for each in [*private, *self.properties.values()] if isinstance(each, str)]
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
+
+
+def as_cluster(cluster: Cluster | str) -> Cluster:
+    """Let an address stand for a cluster whose other settings are in the environment."""
+    if isinstance(cluster, Cluster):
+        return cluster
+    return Cluster.from_settings(bootstrap_servers=cluster)
+
+
+def _require_one_of(name: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise SettingsError(f"{name} must be one of {', '.join(choices)}")

@@ -1,0 +1,67 @@
+"""Opening a confluent-kafka client, and translating its errors."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException
+
+from stream_resample.errors import SettingsError
+
+from ..base import OFFSET_OUT_OF_RANGE, classify
+from ..cluster import Cluster
+
+# librdkafka's own codes for what the protocol also has a code for.
+PROTOCOL_CODES = {
+    KafkaError._AUTO_OFFSET_RESET: OFFSET_OUT_OF_RANGE,
+    KafkaError._AUTHENTICATION: KafkaError.SASL_AUTHENTICATION_FAILED,
+}
+
+
+def connect(kind: Any, cluster: Cluster, required: dict[str, Any]) -> Any:
+    """Make a consumer, producer or admin client. It connects in the background."""
+    config = {
+        "bootstrap.servers": cluster.bootstrap_servers,
+        "client.id": "stream-resample",
+        "reconnect.backoff.max.ms": 1000,
+        "retry.backoff.ms": 20,
+        "socket.nagle.disable": True,
+        "enable.metrics.push": False,
+        "allow.auto.create.topics": False,
+        "compression.type": "zstd",
+        "compression.level": 1,
+        "security.protocol": cluster.security_protocol,
+        "sasl.mechanism": cluster.sasl_mechanism,
+        "sasl.username": cluster.sasl_username,
+        "sasl.password": cluster.sasl_password,
+        "ssl.ca.location": cluster.ssl_cafile,
+        "ssl.certificate.location": cluster.ssl_certfile,
+        "ssl.key.location": cluster.ssl_keyfile or cluster.ssl_certfile,
+        "ssl.key.password": cluster.ssl_password,
+        "logger": _LOGGER,
+        **cluster.properties,
+        **required,
+    }
+    try:
+        return kind({name: value for name, value in config.items() if value is not None})
+    except KafkaException as error:
+        cause = cluster.redact(error.args[0].str())
+        raise SettingsError(f"the confluent client refuses its settings: {cause}") from None
+
+
+@contextmanager
+def translating(cluster: Cluster, doing: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise translate(cluster, doing, error.args[0]) from None
+
+
+def translate(cluster: Cluster, doing: str, error: Any) -> Exception:
+    return classify(cluster, doing, PROTOCOL_CODES.get(error.code(), error.code()), error.str())
+
+
+# Without a logger librdkafka writes to stderr, user names included.
+_LOGGER = logging.getLogger("confluent_kafka")
+_LOGGER.addHandler(logging.NullHandler())

@@ -1,0 +1,104 @@
+"""Opening a kafka-python client, and translating its errors."""
+
+import logging
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kafka import KafkaConsumer, KafkaProducer, errors
+from kafka.net.compat import KafkaNetClient
+
+from stream_resample.errors import SettingsError
+
+from ..base import classify, milliseconds
+from ..cluster import Cluster
+
+# confluent-kafka writes an offset's metadata as a C string, and reads past the end of any other.
+# Doing the same lets a group change its client.
+END_OF_METADATA = "\0"
+
+
+def connect(kind: Any, cluster: Cluster, **required: Any) -> Any:
+    """Make a consumer, producer or admin client."""
+    networks = []
+
+    def open_network(**config: Any) -> Any:
+        networks.append(KafkaNetClient(**config))
+        return networks[-1]
+
+    known = kind.DEFAULT_CONFIG
+    config = {name: value for name, value in _config(cluster).items() if name in known}
+    last_failure = _LastFailure()
+    logger = logging.getLogger("kafka.net.manager")
+    logger.addHandler(last_failure)
+    try:
+        return kind(**{**config, **required}, kafka_client=open_network)
+    except errors.KafkaError as error:
+        for network in networks:  # a failed constructor leaves its thread and sockets behind
+            network.close()
+        cause = last_failure.error or error
+        raise translate(cluster, f"connect to {cluster.bootstrap_servers}", cause) from None
+    finally:
+        logger.removeHandler(last_failure)
+
+
+@contextmanager
+def translating(cluster: Cluster, doing: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.KafkaError as error:
+        raise translate(cluster, doing, error) from None
+
+
+def translate(cluster: Cluster, doing: str, error: BaseException) -> Exception:
+    # A failed transaction reports a general error, with the real one as its argument.
+    cause = next((each for each in error.args if isinstance(each, errors.KafkaError)), error)
+    return classify(cluster, doing, getattr(cause, "errno", None), str(cause))
+
+
+class _LastFailure(logging.Handler):
+    """Any failure to connect is raised as a time-out. The real cause is only logged."""
+
+    error: Exception | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for argument in record.args or ():
+            is_time_out = isinstance(argument, errors.KafkaTimeoutError)
+            if isinstance(argument, Exception) and not is_time_out:
+                self.error = argument
+
+
+def _config(cluster: Cluster) -> dict[str, Any]:
+    for name in cluster.properties:
+        if name not in KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG:
+            raise SettingsError(f"kafka-python has no property {name!r}")
+    return {
+        "bootstrap_servers": cluster.bootstrap_servers.replace(" ", "").split(","),
+        "client_id": "stream-resample",
+        "bootstrap_timeout_ms": milliseconds(cluster.connect_timeout),
+        "reconnect_backoff_max_ms": 1000,
+        "retry_backoff_ms": 20,
+        "metrics_enabled": False,
+        "allow_auto_create_topics": False,
+        "compression_type": "zstd",
+        "security_protocol": cluster.security_protocol,
+        "ssl_context": _tls(cluster) if "SSL" in cluster.security_protocol else None,
+        "sasl_mechanism": cluster.sasl_mechanism,
+        "sasl_plain_username": cluster.sasl_username,
+        "sasl_plain_password": cluster.sasl_password,
+        **cluster.properties,
+    }
+
+
+def _tls(cluster: Cluster) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=cluster.ssl_cafile)
+        if cluster.ssl_certfile:
+            # With no password at all, OpenSSL would ask for one on the terminal.
+            password = cluster.ssl_password or ""
+            context.load_cert_chain(cluster.ssl_certfile, cluster.ssl_keyfile, password)
+    except OSError as error:
+        cause = cluster.redact(str(error))
+        raise SettingsError(f"the ssl_* files or ssl_password are wrong: {cause}") from None
+    return context

@@ -1,0 +1,176 @@
+"""Group membership and reading, through kafka-python."""
+
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from kafka import (
+    ConsumerRebalanceListener,
+    KafkaConsumer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
+from kafka.consumer.fetcher import Fetcher
+
+from ..base import (
+    FETCH_BYTES,
+    FETCH_WAIT_MS,
+    RECORDS_PER_POLL,
+    Assignment,
+    Bounds,
+    Commit,
+    Fetched,
+    Record,
+    milliseconds,
+)
+from ..cluster import Cluster
+from .connection import END_OF_METADATA, connect, translating
+
+CLOSE_TIMEOUT_MS = 2000
+# Reading committed records also makes `committed` wait for offsets in open transactions.
+SAFE_READING = {"enable_auto_commit": False, "isolation_level": "read_committed"}
+
+
+class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, cluster: Cluster, topic: str, group: str) -> None:
+        self._cluster = cluster
+        self._topic = topic
+        self._assignment: Assignment | None = None
+        session = milliseconds(cluster.session_timeout)
+        self._consumer = connect(
+            KafkaConsumer,
+            cluster,
+            **SAFE_READING,
+            group_id=group,
+            session_timeout_ms=session,
+            heartbeat_interval_ms=min(session // 5, 1000),
+            max_poll_interval_ms=milliseconds(cluster.max_poll_interval),
+            metadata_max_age_ms=session,  # how soon added partitions are noticed
+        )
+        self._consumer.subscribe([topic], listener=self)
+
+    # These two run on the client's I/O thread, inside `poll`, and must not wait for the broker.
+    def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
+        for partition in assigned:
+            self._consumer.seek(partition, 0)  # or the client would look its position up
+        self._consumer.pause(*assigned)
+        partitions = frozenset(each.partition for each in assigned)
+        self._assignment = Assignment(partitions, self._consumer.group_metadata())
+
+    def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
+        self._assignment = None
+
+    on_partitions_lost = on_partitions_revoked
+
+    def poll(self) -> Assignment | None:
+        with translating(self._cluster, "stay in the consumer group"):
+            if self._assignment:
+                self._consumer.poll(0)
+            if not self._assignment:  # a join that ends between two polls is thrown away
+                self._consumer.poll(250)
+        return self._assignment
+
+    def committed(self, partitions: Collection[int]) -> dict[int, Commit] | None:
+        commits = {}
+        with translating(self._cluster, "fetch the group's offsets"):
+            for partition in partitions:
+                place = TopicPartition(self._topic, partition)
+                try:
+                    found = self._consumer.committed(place, metadata=True, timeout_ms=1000)
+                except errors.KafkaTimeoutError:
+                    return None
+                if found:
+                    metadata = (found.metadata or "").removesuffix(END_OF_METADATA)
+                    commits[partition] = Commit(found.offset, metadata)
+        return commits
+
+    def commit(self, offsets: Mapping[int, int]) -> None:
+        commits = {
+            TopicPartition(self._topic, partition): OffsetAndMetadata(offset)
+            for partition, offset in offsets.items()
+        }
+        with translating(self._cluster, "commit offsets"):
+            self._consumer.commit(commits, milliseconds(self._cluster.transaction_timeout))
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=CLOSE_TIMEOUT_MS)
+
+
+class Reader:
+    def __init__(self, cluster: Cluster, topic: str, group: str | None = None) -> None:
+        self._cluster = cluster
+        self._topic = topic
+        self._positions: dict[Any, int] = {}
+        self._consumer = connect(
+            KafkaConsumer,
+            cluster,
+            **SAFE_READING,
+            group_id=None,
+            auto_offset_reset="none",
+            fetch_max_bytes=FETCH_BYTES,
+            fetch_max_wait_ms=FETCH_WAIT_MS,
+            max_poll_records=RECORDS_PER_POLL,
+        )
+        self._consumer._fetcher.PartitionRecords = _PartitionRecords
+
+    def bounds(self, partitions: Collection[int]) -> dict[int, Bounds]:
+        places = [TopicPartition(self._topic, partition) for partition in partitions]
+        timeout = milliseconds(self._cluster.connect_timeout)
+        deadline = time.monotonic() + self._cluster.connect_timeout
+        with translating(self._cluster, f"find the ends of {self._topic!r}"):
+            while time.monotonic() < deadline:
+                # Raised for a partition whose leader the client does not know yet.
+                with suppress(KeyError):
+                    starts = self._consumer.beginning_offsets(places, timeout)
+                    ends = self._consumer.end_offsets(places, timeout)
+                    return {p.partition: Bounds(starts[p], ends[p]) for p in places}
+                time.sleep(0.05)
+            raise errors.LeaderNotAvailableError
+
+    def add(self, partition: int, offset: int) -> None:
+        place = TopicPartition(self._topic, partition)
+        self._positions[place] = offset
+        self._consumer.assign(list(self._positions))
+        self._consumer.seek(place, offset)
+
+    def remove(self, partition: int) -> None:
+        del self._positions[TopicPartition(self._topic, partition)]
+        self._consumer.assign(list(self._positions))
+
+    def poll(self, timeout: float) -> list[Fetched]:
+        fetched = []
+        with translating(self._cluster, f"read {self._topic!r}"):
+            polled = self._consumer.poll(milliseconds(timeout))
+            for place, before in self._positions.items():
+                messages = polled.get(place, [])
+                after = messages[-1].offset + 1 if messages else self._consumer.position(place, 0)
+                if after is not None and after > before:
+                    self._positions[place] = after
+                    fetched.append(_as_fetched(place.partition, messages, after))
+        return fetched
+
+    def high_watermark(self, partition: int) -> int | None:
+        mark: int | None = self._consumer.highwater(TopicPartition(self._topic, partition))
+        return mark
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=CLOSE_TIMEOUT_MS)
+
+
+def _as_fetched(partition: int, messages: list[Any], position: int) -> Fetched:
+    def record(row: int) -> Record:
+        found = messages[row]
+        return Record(found.key, found.value, found.headers, found.timestamp, found.offset)
+
+    return Fetched(partition, [message.value for message in messages], position, record)
+
+
+class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
+    """Compaction can empty a transaction marker. kafka-python raises on one, at every retry."""
+
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        return bool(batch.records_count and super()._contains_abort_marker(batch))

@@ -1,0 +1,125 @@
+"""Transactions and writing, through kafka-python."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from kafka import KafkaProducer, OffsetAndMetadata, Serializer, TopicPartition, errors
+
+from ...errors import OutageError
+from ..base import BATCH_BYTES, MAX_REQUEST_BYTES, Assignment, Commit, Outgoing, milliseconds
+from ..cluster import Cluster
+from .connection import END_OF_METADATA, connect, translating
+
+_TOMBSTONE = object()
+
+
+class _Tombstones(Serializer):  # type: ignore[misc]
+    """`send` refuses a record with neither key nor value, but checks before it serialises."""
+
+    def serialize(self, topic: str, headers: object, data: object) -> object:
+        return None if data is _TOMBSTONE else data
+
+
+class Writer:
+    def __init__(self, cluster: Cluster, transactional_id: str | None = None) -> None:
+        self._cluster = cluster
+        self._timeout = cluster.transaction_timeout
+        self._producer = connect(
+            KafkaProducer,
+            cluster,
+            enable_idempotence=True,
+            transactional_id=transactional_id,
+            transaction_timeout_ms=milliseconds(self._timeout),
+            max_block_ms=milliseconds(self._timeout),
+            max_request_size=MAX_REQUEST_BYTES,
+            batch_size=BATCH_BYTES,
+            linger_ms=1000,  # `send` flushes
+            value_serializer=_Tombstones(),
+        )
+        if transactional_id:
+            try:
+                self._within_deadline("start transactions", self._producer.init_transactions)
+            except BaseException:
+                self.close()
+                raise
+
+    def begin(self) -> None:
+        with translating(self._cluster, "begin a transaction"):
+            self._producer.begin_transaction()
+
+    def send(self, batches: Iterable[Outgoing]) -> list[int]:
+        receipts = [(batch.topic, self._enqueue(batch)) for batch in batches]
+        with translating(self._cluster, "write records"):
+            self._flush()
+        # `flush` and `commit_transaction` both return normally after a record has failed.
+        for topic, futures in receipts:
+            with translating(self._cluster, f"write to {topic!r}"):
+                for future in futures:
+                    if not future.succeeded():
+                        future.get(self._timeout)
+        return [futures[0].value.offset for _, futures in receipts]
+
+    def _flush(self) -> None:
+        while True:
+            # Raised when a batch too large for its topic was split, with the halves still to send.
+            with suppress(errors.UnknownError):
+                self._producer.flush(self._timeout)
+                return
+
+    def _enqueue(self, batch: Outgoing) -> list[Any]:
+        send = self._producer.send
+        with translating(self._cluster, f"write to {batch.topic!r}"):
+            if (batch.partition or 0) not in self._producer.partitions_for(batch.topic):
+                raise OutageError(f"partition {batch.partition} of {batch.topic!r} is not ready")
+            return [
+                send(
+                    batch.topic,
+                    _TOMBSTONE if record.value is None else record.value,
+                    record.key,
+                    # This client cannot write a null header, so that becomes an empty one.
+                    [(name, value or b"") for name, value in record.headers],
+                    batch.partition,
+                    record.timestamp if record.timestamp >= 0 else None,
+                )
+                for record in batch.records
+            ]
+
+    def send_offsets(self, topic: str, commits: Mapping[int, Commit], owner: Assignment) -> None:
+        offsets = {
+            TopicPartition(topic, partition): OffsetAndMetadata(offset, metadata + END_OF_METADATA)
+            for partition, (offset, metadata) in commits.items()
+        }
+        self._within_deadline(
+            "commit offsets",
+            lambda: self._producer.send_offsets_to_transaction(offsets, owner.generation),
+        )
+
+    def commit(self) -> None:
+        self._within_deadline("commit a transaction", self._producer.commit_transaction)
+
+    def close(self) -> None:
+        # `close` flushes first, and if that times out it leaves the sender retrying for ever.
+        self._producer._sender.force_close()
+        self._producer._sender.join(1)
+        with suppress(errors.KafkaError):
+            self._producer.close(timeout=0)
+
+    def _within_deadline(self, doing: str, call: Callable[[], object]) -> None:
+        """The client's transaction calls wait without limit while the broker is down."""
+        outcome: Future[object] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(call())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, name="kafka-transaction", daemon=True).start()
+        with translating(self._cluster, doing):
+            try:
+                outcome.result(self._timeout)
+            except TimeoutError:
+                raise OutageError(f"cannot {doing}: no answer in {self._timeout:g} s") from None

@@ -1,0 +1,148 @@
+"""One topic's events: their format, their label, and what makes one unusable."""
+
+from __future__ import annotations
+
+import functools
+from decimal import Decimal
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Protocol
+
+import msgspec
+import pydantic_core
+
+from stream_resample.errors import SettingsError
+from stream_resample.methods import suggestion
+from stream_resample.samplers.options import Options
+
+from ...labels import canonical_label
+from ..clients.cluster import Cluster
+from .json_format import JsonFormat, field_reader
+from .paths import UnusableEventError, assign, flatten
+from .spelling import SpellingCheck
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+FORMATS = ("json", "avro")
+MAX_EVENT_BYTES = 4 << 20
+MAX_FIELDS = 2000
+
+Event = tuple[dict[str, Any], Any]
+
+_cached_label = functools.lru_cache(maxsize=1024)(canonical_label)
+
+
+class Format(Protocol):
+    def decode(self, value: bytes) -> Any: ...
+
+    def validate(self, value: bytes, model: type[BaseModel]) -> BaseModel: ...
+
+    def encode(self, document: dict[str, Any], like: bytes) -> bytes: ...
+
+
+class EventCodec:
+    """Decodes messages to flat `(x, y)`, or raises `UnusableEventError`."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        label: str,
+        format: str = "json",
+        event_model: type[BaseModel] | None = None,
+        options: Options | None = None,
+        weight: str | None = None,
+    ) -> None:
+        self._label = label
+        self.weight = weight
+        self._format = _format_named(format, cluster)
+        self._model = event_model
+        self._whole = {
+            name
+            for name in (options.ignored if options else ())
+            if not any(path.startswith(f"{name}.") for path in (label, weight or ""))
+        }
+        self.spelling = SpellingCheck(options)
+        self._has_rich_values = format != "json" or event_model is not None
+        self._parse_label, self._take_label = field_reader(label)
+        self.settings = {"label": label, "format": format, "weight": weight}
+
+    def decode(self, value: bytes | None) -> Event:
+        if value is None:
+            raise UnusableEventError("a tombstone has no event")
+        if len(value) > MAX_EVENT_BYTES:
+            raise UnusableEventError(f"{len(value):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
+        document = (
+            self._validated(value, self._model) if self._model else self._format.decode(value)
+        )
+        if type(document) is not dict:
+            raise UnusableEventError(f"the value is a {type(document).__name__}, not an object")
+        x = flatten(document, self._whole)
+        if self._has_rich_values:
+            x = {path: _plain(field) for path, field in x.items()}
+        if self._label not in x:
+            raise UnusableEventError(_no_such_field(self._label, tuple(x)[:200]))
+        label = x.pop(self._label)
+        if len(x) > MAX_FIELDS:
+            raise UnusableEventError(f"{len(x):,} fields; the limit is {MAX_FIELDS:,}")
+        if self.spelling.unseen:
+            self.spelling.note(x)
+        return x, canonical_label(label)
+
+    def decode_weighted(self, value: bytes | None) -> tuple[dict[str, Any], Any, Any]:
+        x, y = self.decode(value)
+        return x, y, 1.0 if self.weight is None else x.pop(self.weight, None)
+
+    def decode_label(self, value: bytes | None) -> Event:
+        """`decode` for a sampler that reads no features: several times faster, with `x` empty."""
+        if value is not None and len(value) <= MAX_EVENT_BYTES and not self._has_rich_values:
+            try:
+                return {}, _cached_label(self._take_label(self._parse_label(value)))
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                pass  # `decode` has the last word, and gives the reason
+        return {}, self.decode(value)[1]
+
+    def encode(self, x: dict[str, Any], parent: bytes) -> bytes:
+        """A synthetic event: its first parent's message, with the fields that differ replaced."""
+        before = self.decode(parent)[0] if x else {}
+        changed = {path: new for path, new in x.items() if not _same(new, before.get(path))}
+        if not changed:
+            return parent
+        document = self._format.decode(parent)
+        for path, new in changed.items():
+            assign(document, path, new)
+        return self._format.encode(document, like=parent)
+
+    def _validated(self, value: bytes, model: type[BaseModel]) -> dict[str, Any]:
+        try:
+            return self._format.validate(value, model).model_dump(by_alias=True)
+        except pydantic_core.ValidationError as error:
+            faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
+            raise UnusableEventError(f"not a valid {model.__name__}: {'; '.join(faults)}") from None
+
+
+def _format_named(name: str, cluster: Cluster) -> Format:
+    if name not in FORMATS:
+        raise SettingsError(f"format must be one of {', '.join(FORMATS)}, not {name!r}")
+    if name == "json":
+        return JsonFormat()
+    try:
+        from .avro_format import AvroFormat
+    except ImportError as error:
+        raise SettingsError(f"Avro needs the extra 'avro': {error}") from None
+    return AvroFormat(cluster)
+
+
+def _plain(value: Any) -> Any:
+    """Money is a number and an enum is a category, to samplers and to river alike."""
+    if isinstance(value, Decimal):
+        return float(value)
+    return value.value if isinstance(value, Enum) else value
+
+
+def _same(new: Any, old: Any) -> bool:
+    return bool(new == old or (new != new and old != old))
+
+
+@functools.lru_cache(maxsize=64)
+def _no_such_field(label: str, fields: tuple[str, ...]) -> str:
+    return f"no label field {label!r}; {suggestion(label, list(fields))}"

@@ -1,0 +1,51 @@
+"""Tells a few bad events from settings that make every event bad."""
+
+import logging
+import time
+
+from stream_resample.errors import SettingsError
+
+from ..errors import KafkaSetupError
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MAX_REJECTED = 0.9
+EVENTS_TO_JUDGE = 100
+SECONDS_BETWEEN_WARNINGS = 10
+
+
+class RejectionWatch:
+    def __init__(self, max_share: float = DEFAULT_MAX_REJECTED) -> None:
+        if not 0 <= max_share <= 1:
+            raise SettingsError(f"max_rejected is a share from 0 to 1, not {max_share}")
+        self._max_share = max_share
+        self._read = self._rejected = 0
+        self._last_reason = ""
+        self._next_warning = 0.0
+
+    def read(self, count: int) -> None:
+        self._read += count
+
+    def rejected(self, partition: int, offset: int, reason: str) -> None:
+        self._rejected += 1
+        self._last_reason = f"partition {partition}, offset {offset}: {reason[:500]}"
+        if time.monotonic() > self._next_warning:
+            self._next_warning = time.monotonic() + SECONDS_BETWEEN_WARNINGS
+            log.warning("Rejected the event at %r", self._last_reason)
+
+    def allows_commit(self, *, proven: bool, at_end: bool) -> bool:
+        """Raise if nearly everything is rejected. Say no while it is too early to tell.
+
+        Settings are `proven` once any event has been usable, in this run or an earlier one.
+        """
+        too_many = self._rejected > self._max_share * self._read
+        enough_to_judge = self._read >= EVENTS_TO_JUDGE or (at_end and not proven)
+        if too_many and enough_to_judge:
+            raise KafkaSetupError(
+                f"{self._rejected:,} of {self._read:,} events were rejected, so none of them was "
+                f"committed. The last was at {self._last_reason} (check --label and --format; "
+                "if the events really are bad, pass --max-rejected 1)"
+            )
+        if enough_to_judge:
+            self._read = self._rejected = 0
+        return proven or not too_many

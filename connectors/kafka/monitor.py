@@ -1,0 +1,137 @@
+"""What a running worker or trainer tells its operator: metrics, health and progress lines."""
+
+import logging
+import threading
+import time
+from collections import Counter as Tally
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram
+from prometheus_client import generate_latest as render_metrics
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from .errors import KafkaSetupError
+
+log = logging.getLogger(__name__)
+
+PREFIX = "stream_resample"
+OUTCOMES = ("kept", "dropped", "synthetic")
+SECONDS_BETWEEN_PROGRESS_LINES = 30
+STALLED_AFTER_SECONDS = 120
+
+
+class Monitor:
+    """Counts are those of the last commit, so work that is redone is never counted twice."""
+
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        shared: dict[str, Any] = {"namespace": PREFIX, "registry": self.registry}
+        self.commit_seconds = Histogram("commit_seconds", "Time to commit.", **shared)
+        self.restore_seconds = Histogram("restore_seconds", "Time to restore state.", **shared)
+        self.state_bytes = Counter("state_bytes", "State written, uncompressed.", **shared)
+        self._rejected = Counter("rejected", "Events that could not be used.", **shared)
+        self._outages = Counter("outages", "Times the clients were rebuilt.", **shared)
+        self.lag: Mapping[int, int] = {}
+        self.scores: Mapping[str, float] = {}
+        self.rejected = 0
+        self._events: Mapping[tuple[str, str, str], int] = {}
+        self._trouble: str | None = "starting"
+        self._last_sign_of_life = self._last_progress_line = time.monotonic()
+        self.registry.register(self)
+
+    def alive(self) -> None:
+        self._trouble = None
+        self._last_sign_of_life = time.monotonic()
+
+    def outage(self) -> None:
+        self._trouble = "reconnecting"
+        self._outages.inc()
+
+    @property
+    def trouble(self) -> str | None:
+        stalled = time.monotonic() - self._last_sign_of_life > STALLED_AFTER_SECONDS
+        return self._trouble or ("stalled" if stalled else None)
+
+    def committed(self, counts_by_partition: Mapping[Any, Any], newly_rejected: int = 0) -> None:
+        events = {}
+        for partition, counts in counts_by_partition.items():
+            events[str(partition), "", "unlabelled"] = counts.unlabelled
+            for label, of_class in counts.items():
+                for outcome in (*OUTCOMES, "pending"):
+                    events[str(partition), str(label), outcome] = getattr(of_class, outcome)
+        self._events = events  # replaced whole, as another thread reads it
+        self.rejected += newly_rejected
+        self._rejected.inc(newly_rejected)
+        if time.monotonic() - self._last_progress_line > SECONDS_BETWEEN_PROGRESS_LINES:
+            self._last_progress_line = time.monotonic()
+            log.info("%s; lag %s", self.summary(), f"{sum(self.lag.values()):,}")
+
+    def totals(self) -> dict[str, int]:
+        """Events by outcome, since each sampler's first; `rejected` is for this process alone."""
+        totals = Tally(dict.fromkeys((*OUTCOMES, "pending", "unlabelled"), 0))
+        for (_, _, outcome), count in self._events.items():
+            totals[outcome] += count
+        return {**totals, "rejected": self.rejected}
+
+    def summary(self) -> str:
+        counts = [f"{count:,} {outcome}" for outcome, count in self.totals().items()]
+        scores = [f"{name.replace('_', ' ')} {score:.4f}" for name, score in self.scores.items()]
+        return ", ".join(counts + scores)
+
+    def collect(self) -> Iterator[Metric]:
+        labels = ["partition", "class", "outcome"]
+        events = CounterMetricFamily(f"{PREFIX}_events", "Events judged or made.", labels=labels)
+        held = GaugeMetricFamily(f"{PREFIX}_held_back", "Events not yet judged.", labels=labels[:2])
+        for place, count in self._events.items():
+            (held if place[2] == "pending" else events).add_metric(place, count)
+        lag = GaugeMetricFamily(f"{PREFIX}_lag", "Offsets not yet read.", labels=["partition"])
+        for partition, behind in self.lag.items():
+            lag.add_metric([str(partition)], behind)
+        yield from (events, held, lag)
+        for name, score in self.scores.items():
+            yield GaugeMetricFamily(f"{PREFIX}_{name}", "Test-then-train score.", score)
+
+    @contextmanager
+    def serving(self, port: int, host: str = "127.0.0.1") -> Iterator[int]:
+        """Answer `/metrics` and `/health`. Yields the port, which the system picks if it is 0."""
+        try:
+            server = ThreadingHTTPServer((host, port), self._handler())
+        except OSError as error:
+            raise KafkaSetupError(f"cannot serve metrics on {host}:{port}: {error}") from None
+        with server:
+            threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+            log.info("Serving /metrics and /health on %s:%d", host, server.server_port)
+            try:
+                yield server.server_port
+            finally:
+                server.shutdown()
+
+    def _handler(self) -> type[BaseHTTPRequestHandler]:
+        monitor = self
+
+        class Handler(BaseHTTPRequestHandler):
+            timeout = 10
+
+            def do_GET(self) -> None:
+                path = self.path.partition("?")[0]
+                if path == "/metrics":
+                    self._answer(200, render_metrics(monitor.registry), CONTENT_TYPE_LATEST)
+                elif path == "/health":
+                    trouble = monitor.trouble
+                    self._answer(503 if trouble else 200, f"{trouble or 'ok'}\n".encode())
+                else:
+                    self._answer(404, b"try /metrics or /health\n")
+
+            def _answer(self, status: int, body: bytes, kind: str = "text/plain") -> None:
+                self.send_response(status)
+                self.send_header("Content-Type", kind)
+                self.end_headers()
+                self.wfile.write(body)
+
+            def log_message(self, format: str, *args: Any) -> None:
+                log.debug(format, *args)
+
+        return Handler

@@ -1,0 +1,63 @@
+"""Writes events to a topic as JSON, for trying things out and for tests."""
+
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+import pydantic_core
+
+from stream_resample.errors import SettingsError
+
+from .clients import client_for, provide_topic
+from .clients.base import Outgoing, Record
+from .clients.cluster import Cluster, as_cluster
+
+EVENTS_PER_SEND = 2000
+SENDS_PER_SECOND = 20  # under a rate limit
+
+
+def replay(
+    events: Iterable[Mapping[str, Any]],
+    cluster: Cluster | str,
+    topic: str,
+    *,
+    partitions: int = 1,
+    key: str | None = None,
+    rate: float | None = None,
+) -> int:
+    """Write `events`, each with its label in it, and say how many there were.
+
+    A missing topic is created with `partitions`. Events go to the partitions in turn, or by the
+    field `key`. `rate` limits the events a second.
+    """
+    if partitions < 1 or (rate is not None and not rate > 0):
+        raise SettingsError("partitions and rate must be above 0")
+    cluster = as_cluster(cluster)
+    client = client_for(cluster)
+    with closing(client.Admin(cluster)) as admin:
+        if not (count := admin.partition_count(topic)):
+            provide_topic(admin, topic, count := partitions, {})
+
+    portion = min(int(rate / SENDS_PER_SECOND) + 1, EVENTS_PER_SEND) if rate else EVENTS_PER_SEND
+    records = (_as_record(event, key) for event in events)
+    written, began = 0, time.monotonic()
+    with closing(client.Writer(cluster)) as writer:
+        while some := list(islice(records, portion)):
+            if rate:
+                time.sleep(max(began + written / rate - time.monotonic(), 0))
+            if key:
+                writer.send([Outgoing(topic, None, some)])
+            else:
+                turns = range(min(count, len(some)))
+                writer.send(Outgoing(topic, (written + t) % count, some[t::count]) for t in turns)
+            written += len(some)
+    return written
+
+
+def _as_record(event: Mapping[str, Any], key: str | None) -> Record:
+    if key is not None and key not in event:
+        raise SettingsError(f"an event has no field {key!r} to use as its key")
+    value = pydantic_core.to_json(event, inf_nan_mode="null", bytes_mode="base64")
+    return Record(None if key is None or event[key] is None else str(event[key]).encode(), value)

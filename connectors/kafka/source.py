@@ -1,0 +1,189 @@
+"""`KafkaSource`: a topic as an iterator of `(x, y)`."""
+
+from __future__ import annotations
+
+import logging
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
+from itertools import islice
+from typing import TYPE_CHECKING, Self
+
+from .clients import client_for, count_partitions
+from .clients.base import Assignment, Bounds, Fetched, Record
+from .clients.cluster import Cluster, as_cluster
+from .errors import KafkaSetupError, OutageError
+from .events.codec import Event, EventCodec
+from .events.paths import UnusableEventError
+from .feed import Feed, check_position
+from .outages import Patience
+from .stopping import StopFlag
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+log = logging.getLogger(__name__)
+
+MAX_UNFINISHED = 100_000
+
+
+class KafkaSource:
+    """Yields `(x, y)` at least once, sharing the partitions with the rest of `group`.
+
+    Only the caller knows when it has finished with an event: it may be filling a chunk, or
+    holding events for lookahead, or learning into a model that is not saved yet. So nothing is
+    committed until it calls `commit`, or leaves the `with` block without an error after reading
+    to the end.
+
+    An unusable message raises an error, unless `on_unusable(partition, record, reason)` is given
+    to deal with it.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster | str,
+        topic: str,
+        *,
+        group: str,
+        label: str,
+        format: str = "json",
+        event_model: type[BaseModel] | None = None,
+        stop_at_end: bool = False,
+        on_unusable: Callable[[int, Record, str], None] | None = None,
+    ) -> None:
+        self._cluster = as_cluster(cluster)
+        self._topic = topic
+        self._group = group
+        self._codec = EventCodec(self._cluster, label, format, event_model)
+        self._stop_at_end = stop_at_end
+        self._on_unusable = on_unusable
+        self._stopping = StopFlag()
+        self._assignment: Assignment | None = None
+        self._extent: dict[int, Bounds] | None = None
+        self._positions: dict[int, int] = {}  # just past what the caller has been given
+        self._recent: deque[tuple[int, int]] = deque(maxlen=MAX_UNFINISHED)  # partition, offset
+        self._is_read_to_end = False
+        self._clients = ExitStack()
+        self._events = self._generate()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        return next(self._events)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *details: object) -> None:
+        try:
+            if error_type is None and self._is_read_to_end:
+                self.commit()
+        finally:
+            self.close()
+
+    def commit(self, unfinished: int = 0) -> bool:
+        """Mark every event so far as finished, except the last `unfinished`.
+
+        False if a rebalance or an outage is in the way. The events may then be delivered again.
+        """
+        if not 0 <= unfinished <= MAX_UNFINISHED:
+            raise ValueError(f"unfinished must be from 0 to {MAX_UNFINISHED:,}")
+        offsets = dict(self._positions)
+        for partition, offset in islice(reversed(self._recent), unfinished):
+            if partition in offsets:
+                offsets[partition] = min(offsets[partition], offset)
+        try:
+            if not self._assignment or self._member.poll() is not self._assignment:
+                return False
+            if offsets:
+                self._member.commit(offsets)
+        except OutageError as error:
+            log.warning("Not committed: %s", error)
+            return False
+        return True
+
+    def stop(self) -> None:
+        """End the iteration. Safe from a thread or signal handler."""
+        self._stopping.set()
+
+    def close(self) -> None:
+        """Leave the group, without committing."""
+        self._events.close()
+        self._disconnect()
+
+    def _generate(self) -> Generator[Event]:
+        patience = Patience(self._stopping)
+        while not (self._stopping.is_set() or self._is_read_to_end):
+            try:
+                partition_count = count_partitions(self._cluster, self._topic)
+                patience.connected()
+                self._connect(partition_count)
+                yield from self._read()
+            except OutageError as error:
+                self._disconnect()
+                patience.wait_after(error)
+
+    def _connect(self, partition_count: int) -> None:
+        place = (self._cluster, self._topic, self._group)
+        self._feed = self._clients.enter_context(closing(Feed(*place)))
+        if self._stop_at_end:
+            self._extent = self._extent or self._feed.bounds(range(partition_count))
+            self._feed.stop_at(self._extent)
+        member = client_for(self._cluster).Member(*place)
+        self._member = self._clients.enter_context(closing(member))
+
+    def _disconnect(self) -> None:
+        self._assignment = None
+        self._clients.close()
+
+    def _read(self) -> Iterator[Event]:
+        while not self._stopping.is_set():
+            assignment = self._member.poll()
+            if assignment is None:
+                continue
+            if assignment is not self._assignment:
+                self._take_over(assignment)
+            elif self._feed.exhausted:
+                self._is_read_to_end = True
+                return
+            elif fetched := self._feed.poll():
+                yield from self._decode(fetched)
+
+    def _take_over(self, assignment: Assignment) -> None:
+        commits = self._member.committed(assignment.partitions)
+        if commits is None:
+            return
+        positions = {}
+        for partition, bounds in self._feed.bounds(assignment.partitions).items():
+            committed = commits[partition].offset if partition in commits else bounds.start
+            # What this caller already has need not come again.
+            positions[partition] = max(committed, self._positions.get(partition, 0))
+            check_position(self._topic, partition, positions[partition], bounds)
+        self._feed.start(positions)
+        self._positions = positions
+        self._assignment = assignment
+
+    def _decode(self, fetched: Fetched) -> Iterator[Event]:
+        partition = fetched.partition
+        for record in map(fetched.record, range(len(fetched.values))):
+            if self._stopping.is_set():
+                return
+            try:
+                event = self._codec.decode(record.value)
+            except UnusableEventError as error:
+                self._refuse(partition, record, str(error))
+                self._positions[partition] = record.offset + 1
+                continue
+            self._recent.append((partition, record.offset))
+            self._positions[partition] = record.offset + 1
+            yield event
+        self._positions[partition] = fetched.position
+
+    def _refuse(self, partition: int, record: Record, reason: str) -> None:
+        if self._on_unusable is None:
+            raise KafkaSetupError(
+                f"partition {partition} of {self._topic!r}, offset {record.offset}: {reason} "
+                "(pass on_unusable to go on past such events)"
+            ) from None
+        self._on_unusable(partition, record, reason)

@@ -1,0 +1,1 @@
+"""Online training of a river model from a topic, with atomic checkpoints."""

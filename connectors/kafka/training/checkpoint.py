@@ -1,0 +1,80 @@
+"""Model, sampler and offsets in one file, which is replaced whole.
+
+docs/kafka-training.md describes the format. Every later release must read it.
+"""
+
+import os
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stream_resample.atomic import replacing
+from stream_resample.errors import SavedStateError
+from stream_resample.learning.classifier import ResampledClassifier
+
+from .. import envelope
+from .scoreboard import Scoreboard
+
+MARK = b"SRKTRAIN"
+
+
+@dataclass
+class Training:
+    """`model` has had `events` labelled events: those before `positions`, each once."""
+
+    model: ResampledClassifier
+    reading: dict[str, Any]  # the topic, and how its events were read
+    positions: dict[int, int] = field(default_factory=dict)
+    events: int = 0
+    scoreboard: Scoreboard = field(default_factory=Scoreboard)
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return self.scoreboard.scores()
+
+
+class Checkpoint(msgspec.Struct):
+    reading: dict[str, Any]
+    positions: dict[int, int]
+    events: int
+    minority: list[Any]
+    truths: list[bool]
+    predictions: list[float]
+    model: bytes
+
+
+def pickled(model: ResampledClassifier) -> bytes:
+    try:
+        return pickle.dumps(model, protocol=5)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise SavedStateError(f"the model cannot be pickled for a checkpoint: {error}") from None
+
+
+def save_checkpoint(training: Training, path: Path) -> int:
+    """Gives the size in bytes."""
+    board = training.scoreboard
+    checkpoint = Checkpoint(
+        training.reading,
+        training.positions,
+        training.events,
+        board.minority,
+        list(board.truths),
+        list(map(float, board.predictions)),
+        pickled(training.model),
+    )
+    with replacing(path) as draft:
+        return draft.write_bytes(envelope.seal(MARK, checkpoint))
+
+
+def load_checkpoint(path: str | os.PathLike[str]) -> Training:
+    """Safe while training goes on. The model is a pickle, so load only files that you trust."""
+    try:
+        saved = envelope.unseal(MARK, Path(path).read_bytes(), Checkpoint)
+        model = pickle.loads(saved.model)
+    except (SavedStateError, ImportError, AttributeError) as error:
+        raise SavedStateError(f"cannot load {os.fspath(path)}: {error}") from None
+    board = Scoreboard(saved.minority, saved.truths, saved.predictions)
+    return Training(model, saved.reading, saved.positions, saved.events, board)

@@ -1,0 +1,72 @@
+"""Scores each event and then learns it. No I/O."""
+
+from typing import Any, cast
+
+from river import base, linear_model, multiclass
+
+from stream_resample.errors import BadEventError, ResampleError, SettingsError
+from stream_resample.evaluation.models import NumericInputs
+
+from ..clients.base import Fetched
+from ..errors import KafkaSetupError
+from ..events.codec import EventCodec
+from ..events.paths import UnusableEventError
+from ..events.rejections import RejectionWatch
+from .checkpoint import Training
+
+EVENTS_BETWEEN_ROLE_CHECKS = 256
+
+
+def default_model(ignore: tuple[Any, ...]) -> base.Classifier:
+    """A logistic regression for each class, so that any labels will do."""
+    regressions = multiclass.OneVsRestClassifier(linear_model.LogisticRegression())
+    return cast("base.Classifier", NumericInputs(ignore) | regressions)
+
+
+class Learner:
+    def __init__(self, training: Training, codec: EventCodec, watch: RejectionWatch) -> None:
+        self.training = training
+        self.rejected = 0
+        self._codec = codec
+        self._watch = watch
+        self._unlabelled = (None, *(training.model.sampler.unlabelled or ()))
+        self._is_binary = not training.model.classifier._multiclass
+
+    def process(self, fetched: Fetched) -> None:
+        for row, value in enumerate(fetched.values):
+            try:
+                self._learn(*self._codec.decode_weighted(value))
+            except (UnusableEventError, BadEventError) as error:
+                self.rejected += 1
+                self._watch.rejected(fetched.partition, fetched.record(row).offset, str(error))
+            except ResampleError:
+                raise
+            except Exception as error:  # the model may be half changed, so we cannot go on
+                place = f"partition {fetched.partition}, offset {fetched.record(row).offset}"
+                raise KafkaSetupError(f"the model failed to learn {place}: {error!r}") from error
+        self._watch.read(len(fetched.values))
+        self.training.positions[fetched.partition] = fetched.position
+
+    def _learn(self, x: dict[str, Any], y: Any, w: Any) -> None:
+        training, model = self.training, self.training.model
+        if y in self._unlabelled:
+            model.learn_one(x, y, w)  # only counts it
+            return
+        if self._is_binary and y not in (0, 1):
+            if {0, 1} <= model.sampler.counts.keys():
+                raise UnusableEventError(f"the model is binary, and the label is {y!r}")
+            raise SettingsError(
+                f"the model takes only the labels 0 and 1, not {y!r}; use the default model, "
+                "or one for several classes"
+            )
+        try:
+            probabilities = model.predict_proba_one(x)
+        except Exception as error:  # predicting changes nothing, so the event can be passed over
+            raise UnusableEventError(f"the model cannot score it: {error!r}") from None
+        model.learn_one(x, y, w)
+        training.scoreboard.record(y, probabilities)
+        training.events += 1
+        if training.events % EVENTS_BETWEEN_ROLE_CHECKS == 0:
+            counts = model.sampler.counts
+            if len(counts.minority) < len(counts):
+                training.scoreboard.minority = list(counts.minority)

@@ -1,0 +1,178 @@
+"""`KafkaTrainer`: reads every partition of a topic into one model."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stream_resample.errors import SavedStateError, SettingsError
+from stream_resample.evaluation.models import build_model
+from stream_resample.learning.classifier import ResampledClassifier
+from stream_resample.samplers.base import Sampler
+
+from ..clients import count_partitions
+from ..clients.base import Bounds
+from ..clients.cluster import Cluster, as_cluster
+from ..envelope import require_same_settings
+from ..errors import KafkaSetupError, OffsetGoneError, OutageError
+from ..events.codec import EventCodec
+from ..events.rejections import DEFAULT_MAX_REJECTED, RejectionWatch
+from ..feed import Feed, check_position
+from ..monitor import Monitor
+from ..outages import Patience
+from ..stopping import StopFlag
+from .checkpoint import Training, load_checkpoint, pickled, save_checkpoint
+from .learner import Learner, default_model
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+    from river import base
+
+log = logging.getLogger(__name__)
+
+
+class KafkaTrainer:
+    """Trains `model` on what `sampler` keeps, and resumes from `checkpoint` if that exists.
+
+    The offsets live in the checkpoint and not in a consumer group, so they always match the model.
+    `model` is a river classifier, or a name as for `--model`. See docs/kafka-training.md.
+    """
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        cluster: Cluster | str,
+        *,
+        input: str,
+        label: str,
+        checkpoint: str | os.PathLike[str],
+        model: base.Classifier | str | None = None,
+        weight: str | None = None,
+        format: str = "json",
+        event_model: type[BaseModel] | None = None,
+        checkpoint_interval: float = 10.0,
+        max_rejected: float = DEFAULT_MAX_REJECTED,
+        skip_expired: bool = False,
+    ) -> None:
+        self.monitor = Monitor()
+        self._cluster = as_cluster(cluster)
+        self._topic = input
+        self._path = Path(checkpoint)
+        self._interval = checkpoint_interval
+        self._skips_expired = skip_expired
+        self._watch = RejectionWatch(max_rejected)
+        self._stopping = StopFlag()
+        self._codec = codec = EventCodec(self._cluster, label, format, event_model, sampler, weight)
+        if not os.access(self._path.resolve().parent, os.W_OK):
+            raise SettingsError(f"the folder of the checkpoint {self._path} cannot be written to")
+        resampled = ResampledClassifier(sampler.clone(), _classifier(model, sampler))
+        pickled(resampled)  # refuses, before any work, a model that cannot be saved
+        self.training = self._resume(Training(resampled, {"input": input, **codec.settings}))
+        self._learner = Learner(self.training, codec, self._watch)
+
+    def run(self, *, stop_at_end: bool = False, flush: bool = True) -> Training:
+        """Train until `stop`, or until the input's present end, where `flush` empties lookahead."""
+        patience = Patience(self._stopping, self.monitor)
+        extent: dict[int, Bounds] | None = None
+        self._saved_at = time.monotonic()
+        self._saved_positions = dict(self.training.positions)
+        while not self._stopping.is_set():
+            try:
+                partition_count = count_partitions(self._cluster, self._topic)
+                patience.connected()
+                with closing(Feed(self._cluster, self._topic)) as feed:
+                    if stop_at_end:
+                        extent = extent or feed.bounds(range(partition_count))
+                        feed.stop_at(extent)
+                    self._train(feed, partition_count)
+                    if feed.exhausted and flush:
+                        self.training.model.flush()
+                break
+            except OutageError as error:  # what is in memory is still good
+                patience.wait_after(error)
+        self._save(at_end=True)
+        return self.training
+
+    def stop(self) -> None:
+        """Make `run` save a checkpoint and return. Safe from a thread or signal handler."""
+        self._stopping.set()
+
+    def _resume(self, fresh: Training) -> Training:
+        if not self._path.exists():
+            return fresh
+        with self.monitor.restore_seconds.time():
+            saved = load_checkpoint(self._path)
+        try:
+            require_same_settings(_settings(saved), _settings(fresh))
+        except SavedStateError as error:
+            raise KafkaSetupError(
+                f"cannot resume from {self._path}: {error}. Restore them, or give a new "
+                "--checkpoint to train from the beginning"
+            ) from None
+        log.info("Resuming from %s, after %s events", self._path, f"{saved.events:,}")
+        return saved
+
+    def _train(self, feed: Feed, partition_count: int) -> None:
+        feed.start(self._starting_positions(feed, partition_count))
+        counted_at = time.monotonic()
+        while not (self._stopping.is_set() or feed.exhausted):
+            if fetched := feed.poll():
+                self._learner.process(fetched)
+            self.monitor.alive()
+            self.monitor.lag = feed.lag()
+            if time.monotonic() - self._saved_at >= self._interval:
+                self._save()
+            if time.monotonic() - counted_at > self._cluster.session_timeout:
+                counted_at = time.monotonic()
+                if (count := count_partitions(self._cluster, self._topic)) > len(feed.positions):
+                    feed.start(self._starting_positions(feed, count))
+
+    def _starting_positions(self, feed: Feed, partition_count: int) -> dict[int, int]:
+        positions = {}
+        for partition, bounds in feed.bounds(range(partition_count)).items():
+            position = self.training.positions.get(partition, bounds.start)
+            try:
+                check_position(self._topic, partition, position, bounds)
+            except OffsetGoneError as error:
+                if not self._skips_expired:
+                    raise OffsetGoneError(
+                        f"{error}. Pass --skip-expired to go on from offset {bounds.start}"
+                    ) from None
+                log.warning("Going on from offset %d: %s", bounds.start, error)
+                position = bounds.start
+            positions[partition] = position
+        return positions
+
+    def _save(self, at_end: bool = False) -> None:
+        training, monitor = self.training, self.monitor
+        counts = training.model.sampler.counts
+        proven = bool(training.events or counts.unlabelled)
+        if not self._saved_positions:
+            self._codec.spelling.check()
+        may_save = self._watch.allows_commit(proven=proven, at_end=at_end)
+        if may_save and (at_end or training.positions != self._saved_positions):
+            with monitor.commit_seconds.time():
+                monitor.state_bytes.inc(save_checkpoint(training, self._path))
+            self._saved_positions = dict(training.positions)
+            monitor.scores = training.scores
+            monitor.committed({"all": counts}, self._learner.rejected - monitor.rejected)
+        self._saved_at = time.monotonic()
+
+
+def _classifier(model: base.Classifier | str | None, sampler: Sampler) -> base.Classifier:
+    unused = (*(sampler.ignore or ()), *filter(None, [sampler.time]))
+    if model is None:
+        return default_model(unused)
+    return build_model(model, seed=sampler.seed, ignore=unused) if isinstance(model, str) else model
+
+
+def _settings(training: Training) -> dict[str, Any]:
+    classifier = training.model.classifier
+    # Without addresses, which differ from one process to the next.
+    model = re.sub(r" at 0x\w+", "", f"{type(classifier).__name__}({classifier._get_params()})")
+    return {**training.model.sampler.settings, **training.reading, "model": model}

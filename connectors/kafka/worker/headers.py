@@ -1,0 +1,68 @@
+"""The headers that the worker adds to an event's own."""
+
+import math
+from collections.abc import Sequence
+
+from stream_resample.sample import Sample
+
+from ..clients.base import Header, Record
+
+PREFIX = "resample-"
+SOURCE_OFFSET = "resample-source-offset"
+INDEX = "resample-index"
+WEIGHT = "resample-weight"
+LOG_ODDS_SHIFT = "resample-log-odds-shift"
+SYNTHETIC = "resample-synthetic"
+PARENTS = "resample-parents"
+SOURCE_TOPIC = "resample-source-topic"
+REASON = "resample-reason"
+MAX_REASON_LENGTH = 1000
+
+
+def as_kept(source: Record, sample: Sample, value: bytes | None) -> Record:
+    weight, shift, synthetic = sample.weight, sample.log_odds_shift, sample.synthetic
+    own = source.headers
+    if own and (earlier := {name: text for name, text in own if name.startswith(PREFIX)}):
+        # The input is another worker's output. Weights multiply and shifts add, as in a chain.
+        weight *= _number(earlier.get(WEIGHT), 1.0)
+        shift += _number(earlier.get(LOG_ODDS_SHIFT), 0.0)
+        synthetic |= earlier.get(SYNTHETIC) == b"true"
+        replaced = (SOURCE_OFFSET, INDEX, WEIGHT, LOG_ODDS_SHIFT, SYNTHETIC, PARENTS)
+        own = [header for header in own if header[0] not in replaced]
+    headers = [
+        *own,
+        (SOURCE_OFFSET, b"%d" % source.offset),
+        (INDEX, b"%d" % sample.index),
+        (WEIGHT, _text(weight)),
+        (LOG_ODDS_SHIFT, _text(shift)),
+        (SYNTHETIC, b"true" if synthetic else b"false"),
+    ]
+    if sample.parents:
+        headers.append((PARENTS, b",".join(b"%d" % parent for parent in sample.parents)))
+    return Record(source.key, value, headers, source.timestamp)
+
+
+def as_dropped(source: Record) -> Record:
+    return _with_more_headers(source, [])
+
+
+def as_rejected(source: Record, topic: str, reason: str) -> Record:
+    text = reason[:MAX_REASON_LENGTH].encode(errors="replace")
+    return _with_more_headers(source, [(SOURCE_TOPIC, topic.encode()), (REASON, text)])
+
+
+def _with_more_headers(source: Record, more: Sequence[Header]) -> Record:
+    headers = [*source.headers, (SOURCE_OFFSET, b"%d" % source.offset), *more]
+    return Record(source.key, source.value, headers, source.timestamp)
+
+
+def _text(number: float) -> bytes:
+    """As Python, Java and JavaScript all parse it."""
+    return b"NaN" if math.isnan(number) else repr(float(number)).encode()
+
+
+def _number(text: bytes | None, default: float) -> float:
+    try:
+        return float(text) if text else default
+    except ValueError:
+        return default

@@ -1,0 +1,37 @@
+"""What a worker keeps across outages. Everything else is rebuilt from Kafka."""
+
+import uuid
+from dataclasses import dataclass, field
+
+from stream_resample.samplers.base import Sampler
+
+from ..clients.cluster import Cluster
+from ..events.codec import EventCodec
+from ..events.rejections import RejectionWatch
+from ..monitor import Monitor
+from ..stopping import StopFlag
+from .topics import Topics
+
+
+@dataclass(frozen=True)
+class Job:
+    template: Sampler
+    cluster: Cluster
+    group: str
+    topics: Topics
+    codec: EventCodec
+    watch: RejectionWatch
+    commit_interval: float
+    reset_state: bool
+    monitor: Monitor = field(default_factory=Monitor)
+    stopping: StopFlag = field(default_factory=StopFlag)
+    _instance: uuid.UUID = field(default_factory=uuid.uuid4)
+
+    @property
+    def transactional_id(self) -> str:
+        """The same after an outage, so that the new producer ends the old one's transaction."""
+        return f"{self.group}-{self._instance}"
+
+    def new_sampler(self, partition: int) -> Sampler:
+        seed = self.template.seed
+        return self.template.clone({"seed": None if seed is None else seed + partition})

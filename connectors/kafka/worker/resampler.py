@@ -1,0 +1,96 @@
+"""`KafkaResampler`: runs one session after another until it is told to stop."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from stream_resample import storage
+from stream_resample.errors import SettingsError
+from stream_resample.samplers.base import Sampler
+
+from ..clients.cluster import Cluster, as_cluster
+from ..errors import OutageError
+from ..events.codec import EventCodec
+from ..events.rejections import DEFAULT_MAX_REJECTED, RejectionWatch
+from ..outages import Patience
+from .job import Job
+from .session import Session
+from .topics import Topics, default_state_topic
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+
+class KafkaResampler:
+    """Resamples one topic into another, exactly once. Start more in one `group` to scale.
+
+    Each partition gets its own clone of `sampler`, with `seed + partition` as its seed. The other
+    arguments are the flags of `stream-resample kafka`; see docs/kafka.md.
+    """
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        cluster: Cluster | str,
+        *,
+        input: str,
+        output: str,
+        group: str,
+        label: str,
+        weight: str | None = None,
+        format: str = "json",
+        event_model: type[BaseModel] | None = None,
+        state_topic: str | None = None,
+        dead_letter_topic: str | None = None,
+        dropped_topic: str | None = None,
+        commit_interval: float = 1.0,
+        max_rejected: float = DEFAULT_MAX_REJECTED,
+        reset_state: bool = False,
+    ) -> None:
+        if not commit_interval > 0:
+            raise SettingsError(f"commit_interval must be above 0 seconds, not {commit_interval}")
+        if not group:
+            raise SettingsError("the group needs a name")
+        storage.dumps(sampler)  # refuses, before any work, one whose state cannot be saved
+        cluster = as_cluster(cluster)
+        self.topics = Topics(
+            input,
+            output,
+            state_topic or default_state_topic(group, input),
+            dead_letter_topic or f"{output}-dead-letter",
+            dropped_topic,
+        )
+        codec = EventCodec(cluster, label, format, event_model, sampler, weight)
+        watch = RejectionWatch(max_rejected)
+        self._job = Job(
+            sampler, cluster, group, self.topics, codec, watch, commit_interval, reset_state
+        )
+        self.monitor = self._job.monitor
+
+    def run(self, *, stop_at_end: bool = False, flush: bool = True) -> dict[str, int]:
+        """Work until `stop`, or until the input's present end. Give the counts by outcome.
+
+        At the end, and only there, `flush` judges the events held back for lookahead.
+        """
+        job = self._job
+        patience = Patience(job.stopping, job.monitor)
+        extent = None
+        while not job.stopping.is_set():
+            try:
+                with ExitStack() as clients:
+                    partition_count = job.topics.prepare(job.cluster)
+                    patience.connected()
+                    session = Session(job, partition_count, clients)
+                    if stop_at_end:
+                        extent = session.stop_at(extent, flush)
+                    session.work()
+                break
+            except OutageError as error:
+                # The one way to recover: forget the clients and the memory, and restore.
+                patience.wait_after(error)
+        return self.monitor.totals()
+
+    def stop(self) -> None:
+        """Make `run` commit, leave the group and return. Safe from a thread or signal handler."""
+        self._job.stopping.set()

@@ -1,0 +1,41 @@
+"""One real broker for the whole run, and a fresh set of topics for each test."""
+
+import os
+
+import pytest
+
+from .broker import INSTALL_HINT, Broker, tools_are_installed
+from .pipeline import Pipeline
+from .secure import SecureListeners
+
+
+@pytest.fixture(scope="session")
+def secure(tmp_path_factory):
+    return SecureListeners(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory, secure):
+    if not tools_are_installed():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(INSTALL_HINT)
+    folder = tmp_path_factory.mktemp("broker")
+    with Broker(folder, listeners=secure.ports, properties=secure.properties) as running:
+        yield running
+
+
+@pytest.fixture(params=["kafka-python", "confluent"])
+def client(request):
+    return request.param
+
+
+@pytest.fixture
+def pipeline(broker, client, tmp_path):
+    with Pipeline(broker, client, tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+def default_pipeline(broker, tmp_path):
+    """For behaviour that lies wholly above the adapters."""
+    with Pipeline(broker, "kafka-python", tmp_path) as made:
+        yield made

@@ -1,0 +1,112 @@
+"""Avro events, written and read back with Confluent's own serialisers."""
+
+import datetime as dt
+from decimal import Decimal
+
+import pytest
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+
+from . import registry as registries
+from .pipeline import offline, transactions
+
+CARD = {
+    "type": "record",
+    "name": "Card",
+    "fields": [{"name": "age_days", "type": "int"}, {"name": "country", "type": "string"}],
+}
+MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 2}
+PAYMENT = {
+    "type": "record",
+    "name": "Payment",
+    "fields": [
+        {"name": "at", "type": {"type": "long", "logicalType": "timestamp-millis"}},
+        {"name": "amount", "type": MONEY},
+        {"name": "distance_km", "type": ["null", "double"]},
+        {"name": "card", "type": "Card"},
+        {"name": "fraud", "type": "boolean"},
+    ],
+}
+CONTEXT = SerializationContext("payments", MessageField.VALUE)
+
+
+@pytest.fixture
+def registry():
+    with registries.Registry() as server:
+        server.register(1, "card", CARD)
+        card = {"name": "Card", "subject": "card", "version": 1}
+        server.register(2, "payments-value", PAYMENT, [card])
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def registry_client(registry):
+    login = f"{registries.USER}:{registries.PASSWORD}"
+    return SchemaRegistryClient({"url": registry.url, "basic.auth.user.info": login})
+
+
+@pytest.fixture
+def avro_pipeline(default_pipeline, registry, registry_client):
+    pipeline = default_pipeline
+    pipeline.settings |= {
+        "schema_registry_url": registry.url,
+        "schema_registry_username": registries.USER,
+        "schema_registry_password": registries.PASSWORD,
+    }
+    pipeline.options = {"method": "smote", "majority_per_minority": 4, "lookahead": 5}
+    payments = [
+        {
+            "at": dt.datetime.fromtimestamp(event["time"], dt.UTC),
+            "amount": Decimal(f"{event['amount']:.2f}"),
+            "distance_km": event["distance_km"],
+            "card": {"age_days": event["card_age_days"], "country": event["country"]},
+            "fraud": bool(event["fraud"]),
+        }
+        for event in transactions(600)
+    ]
+    config = {"auto.register.schemas": False, "use.schema.id": 2}
+    config["subject.name.strategy.type"] = "TOPIC"
+    serialise = AvroSerializer(registry_client, conf=config)
+    pipeline.kafka.create(pipeline.input)
+    pipeline.kafka.write(pipeline.input, [serialise(payment, CONTEXT) for payment in payments])
+    pipeline.events[0] = list(map(flat, payments))
+    return pipeline
+
+
+def flat(payment):
+    card = {f"card.{name}": value for name, value in payment["card"].items()}
+    own = {"at": payment["at"], "amount": float(payment["amount"])}
+    return own | {"distance_km": payment["distance_km"], **card, "fraud": int(payment["fraud"])}
+
+
+def test_synthetic_events_are_avro_too(avro_pipeline, registry_client):
+    pipeline = avro_pipeline
+    pipeline.finish("--format", "avro", "--no-flush")
+    unusable = [b'{"fraud": true}', b"\0\0\0\0\x63unknown schema", b"\0\0\0\0\x02\x02"]
+    pipeline.kafka.write(pipeline.input, unusable)
+    pipeline.finish("--format", "avro")
+
+    deserialise = AvroDeserializer(registry_client, conf={"subject.name.strategy.type": "TOPIC"})
+    samples = offline(pipeline.events[0], 0, pipeline.options)
+    assert sum(sample.synthetic for sample in samples) > 50
+    for sample, message in zip(samples, pipeline.kafka.read(pipeline.output), strict=True):
+        in_cents = {"amount": pytest.approx(sample.x["amount"], abs=0.00501), "fraud": sample.y}
+        assert flat(deserialise(message.value, CONTEXT)) == sample.x | in_cents
+    assert [dead.value for dead in pipeline.kafka.read(pipeline.dead_letter)] == unusable
+
+
+def test_a_registry_outage_is_waited_out_and_rejects_nothing(avro_pipeline, registry):
+    registry.is_down = True
+    worker = avro_pipeline.start("--format", "avro", "--stop-at-end")
+    worker.wait_for_log("the Schema Registry gave no schema 2")
+    registry.is_down = False
+    assert "0 rejected" in worker.succeeds()
+    assert avro_pipeline.position() == 600
+
+
+def test_a_wrong_registry_password_stops_it(avro_pipeline):
+    worker = avro_pipeline.start("--format", "avro", schema_registry_password="wrong-secret")
+    assert "check the schema_registry_* settings" in worker.fails()
+    assert "wrong-secret" not in worker.log

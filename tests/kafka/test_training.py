@@ -1,0 +1,165 @@
+"""`stream-resample train`: every event is learned once, and the checkpoint is always whole."""
+
+import collections
+from pathlib import Path
+
+import pytest
+from river import base
+from sklearn.metrics import average_precision_score
+
+from stream_resample import ResampledClassifier
+from stream_resample.connectors.kafka import KafkaTrainer, load_checkpoint
+from stream_resample.connectors.kafka.training import learner
+from stream_resample.evaluation.models import MODELS
+from stream_resample.methods import METHODS, build_sampler
+
+from . import faults
+from .pipeline import SEED, as_flags, as_json, transactions
+
+
+class Memoriser(base.Classifier):
+    """Counts how often it has learned each event."""
+
+    def __init__(self):
+        self.learned = collections.Counter()
+
+    def learn_one(self, x, y, w=1.0):
+        self.learned[x["transaction_id"], x["time"], x["amount"]] += 1
+
+    def predict_proba_one(self, x):
+        return {0: 0.5, 1: 0.5}
+
+
+def kill_while_learning():
+    faults.before(learner.Learner, "_learn", faults.on_call(333, faults.kill))
+
+
+def kill_while_saving():
+    faults.before(Path, "replace", faults.on_call(3, faults.kill))
+
+
+def train(pipeline, *arguments, faults=()):
+    usual = {"input": pipeline.input, "label": "fraud", "checkpoint": "model.ckpt", "seed": SEED}
+    flags = as_flags(usual | {"checkpoint_interval": 0} | pipeline.options)
+    return pipeline.command("train", *flags, *arguments, faults=faults)
+
+
+def checkpoint(pipeline):
+    return load_checkpoint(pipeline.folder / "model.ckpt")
+
+
+def test_after_kills_every_event_has_been_learned_once(pipeline):
+    pipeline.options = {"method": "class-weights", "model": f"{__name__}:Memoriser"}
+    pipeline.create_input(partitions=3, events_each=700)
+    for fault in (kill_while_learning, kill_while_saving, kill_while_learning):
+        train(pipeline, faults=[faults.SmallPortions(100), fault]).is_killed()
+    assert 0 < checkpoint(pipeline).events < 2100
+    train(pipeline, "--stop-at-end").succeeds()
+    saved = checkpoint(pipeline)
+    events = [event for events in pipeline.events.values() for event in events]
+    once = collections.Counter((e["transaction_id"], e["time"], e["amount"]) for e in events)
+    assert saved.model.classifier.learned == once
+    assert saved.positions == {0: 700, 1: 700, 2: 700}
+
+
+@pytest.mark.parametrize("method", ["soft-nearmiss", "class-weights", "random|smote"])
+def test_a_killed_trainer_ends_with_the_offline_model(default_pipeline, method):
+    pipeline = default_pipeline
+    pipeline.options["method"] = method
+    pipeline.create_input(events_each=2000)
+    model = ResampledClassifier(
+        build_sampler(**pipeline.options, seed=SEED), learner.default_model(())
+    )
+    scores = []
+    for event in pipeline.events[0]:
+        x = {name: event[name] for name in event if name != "fraud"}
+        scores.append(model.predict_proba_one(x).get(1, 0.0))
+        model.learn_one(x, event["fraud"])
+    model.flush()
+
+    train(pipeline, faults=[faults.SmallPortions(100), kill_while_learning]).is_killed()
+    assert "average precision" in train(pipeline, "--stop-at-end").succeeds()
+    saved = checkpoint(pipeline)
+    assert saved.model.predict_proba_one(x) == pytest.approx(model.predict_proba_one(x), rel=1e-9)
+    scored = len(saved.scoreboard.truths)
+    truths = [event["fraud"] for event in pipeline.events[0][-scored:]]
+    expected = average_precision_score(truths, scores[-scored:])
+    assert scored > 1000
+    assert saved.scores["average_precision"] == pytest.approx(expected)
+    assert expected > 0.5  # guessing would score 0.05
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_trains(default_pipeline, method):
+    pipeline = default_pipeline
+    pipeline.create_input(events_each=600)
+    sampler, path = build_sampler(method, window=200, seed=SEED), pipeline.folder / "model.ckpt"
+    trainer = KafkaTrainer(
+        sampler, pipeline.cluster, input=pipeline.input, label="fraud", checkpoint=path
+    )
+    trainer.run(stop_at_end=True)
+    saved = checkpoint(pipeline)
+    assert sum(counts.seen for counts in saved.model.sampler.counts.values()) == 600
+    assert saved.scores["roc_auc"] > 0.7
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_built_in_model_resumes(default_pipeline, model):
+    pipeline = default_pipeline
+    pipeline.create_input()
+    where = {"input": pipeline.input, "checkpoint": pipeline.folder / "model.ckpt"}
+    for events in (300, 600):
+        pipeline.add_events(300)
+        sampler = build_sampler("random", seed=SEED)
+        trainer = KafkaTrainer(sampler, pipeline.cluster, label="fraud", model=model, **where)
+        assert trainer.run(stop_at_end=True).events == events
+    assert checkpoint(pipeline).scores["roc_auc"] > 0.6
+
+
+def test_the_checkpoint_scores_while_training_goes_on(pipeline):
+    pipeline.create_input(events_each=300)
+    trainer = train(pipeline, faults=[faults.SmallPortions(20)])
+    trainer.wait_for((pipeline.folder / "model.ckpt").exists, "a checkpoint")
+    pipeline.kafka.grow(pipeline.input, 2)
+    pipeline.add_events(300, partition=1)
+    x = transactions(1)[0]
+
+    def is_done():
+        saved = checkpoint(pipeline)
+        assert saved.events == sum(saved.positions.values())
+        assert sum(saved.model.predict_proba_one(x).values()) in (0, pytest.approx(1))
+        return saved.events == 600
+
+    trainer.wait_for(is_done, "the added partition")
+    trainer.terminate()
+
+
+def test_text_labels_bad_events_and_unlabelled_ones(default_pipeline):
+    pipeline = default_pipeline
+    pipeline.kafka.create(pipeline.input)
+    events = [e | {"fraud": "stolen" if e["fraud"] else "fine"} for e in transactions(1000)]
+    odd = [b"junk", b'{"fraud": null}', b'{"fraud": "fine", "amount": "a lot"}']
+    pipeline.kafka.write(pipeline.input, as_json(events[:500]) + odd + as_json(events[500:]))
+    assert "only the labels 0 and 1" in train(pipeline, "--model", "logistic").fails()
+    assert "did you mean 'fraud'" in train(pipeline, "--label", "frawd").fails()
+    assert "1 unlabelled, 2 rejected" in train(pipeline, "--stop-at-end").succeeds()
+    assert checkpoint(pipeline).events == 1000
+    assert checkpoint(pipeline).scores["roc_auc"] > 0.8
+
+
+def test_it_refuses_to_resume_wrongly(default_pipeline):
+    pipeline = default_pipeline
+    pipeline.create_input(events_each=200)
+    train(pipeline, "--stop-at-end").succeeds()
+    assert "window was 300 and is now 400" in train(pipeline, "--window", 400).fails()
+    assert "model was" in train(pipeline, "--model", "tree").fails()
+
+    pipeline.add_events(200)
+    pipeline.kafka.expire(pipeline.input, 0, before=250)
+    assert "--skip-expired" in train(pipeline).fails()
+    train(pipeline, "--skip-expired", "--stop-at-end").succeeds()
+    assert checkpoint(pipeline).events == 350
+
+    path = pipeline.folder / "model.ckpt"
+    path.write_bytes(path.read_bytes()[:-1])
+    assert "corrupt" in train(pipeline).fails()
