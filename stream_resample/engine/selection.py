@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_resample.engine.compiled import compiled, inlined
 from stream_resample.engine.lanes import ALL_LANES, LANES, at_most, below, count_lanes, load
-from stream_resample.engine.stream import Stream, uniform
+from stream_resample.engine.stream import Stream
 from stream_resample.engine.structs import Array
 from stream_resample.engine.tally import largest_majority, recent_minority
 
@@ -41,9 +41,11 @@ def majority_rate(stream: Stream) -> float:
 
 
 @inlined
-def coin(stream: Stream, probability: float) -> bool:
-    """Keep a minority event, and a majority one with this probability. Both get its shift."""
-    chance = uniform(stream)
+def coin(stream: Stream, probability: float, chance: float) -> bool:
+    """Keep a minority event, and a majority one if a uniform `chance` falls under its probability.
+
+    Both get that probability's shift.
+    """
     if not stream.protected:
         if chance >= probability:
             return False

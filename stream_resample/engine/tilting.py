@@ -19,12 +19,13 @@ from stream_resample.engine.stream import Stream
 from stream_resample.engine.structs import Floats, Struct, struct
 
 SCORE = 0  # the note on each stored event
-FLOOR = 0.1
-_BOLDNESS = 1.2  # trained models did best on samples a little sharper than the fitted odds
+FLOOR = 0.2
+_BOLDNESS = 1.7  # models trained best on samples sharper than the fitted odds
 _SHARPEST = 4.0  # per standard deviation of the majority's scores
 _PRIOR_EVENTS = 3  # imagined minority scores, which steady the fit while real ones are few
-_DEBT_LIMIT = 50.0  # events, or half a window's quota if that is more
-_MOST_REPAID = 0.4  # of the rate
+_DEBT_LIMIT = 100.0  # events, or half a window's quota if that is more
+_MOST_REPAID = 0.25  # of the rate
+_MOST_REPAID_AT_FIRST = 0.6  # in the first window, which bears the cost of the warm-up
 _NO_SUMS = (0.0,) * 5
 
 
@@ -60,7 +61,8 @@ def keep_probability(stream: Stream, rule: Tilting, rate: float, score: float) -
     """A NaN score gets the mean."""
     if rate >= 1:
         return 1.0
-    repaid = min(max(rule.debt / max(quota(stream), 20.0), -_MOST_REPAID), _MOST_REPAID)
+    most = _MOST_REPAID_AT_FIRST if stream.tally.judged < stream.window else _MOST_REPAID
+    repaid = min(max(rule.debt / max(quota(stream) / 4, 10.0), -_MOST_REPAID), most)
     lean = 1.0 if math.isnan(score) else FLOOR + rule.factor * _odds(rule, score)
     return min(1.0, rate * (1 - repaid) * lean)
 

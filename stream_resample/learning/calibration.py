@@ -88,6 +88,8 @@ class Calibrator:
 
         self._events += self._unfitted_events
         fading = math.exp(-self._unfitted_events / self._horizon)
+        # A young model changes quickly, so its old scores say little about it.
+        self._weights *= math.exp(-self._unfitted_events / min(self._events / 4, 4 * self._horizon))
         self._unfitted_events = 0
         for label in labels:
             self._seen[label] *= fading
