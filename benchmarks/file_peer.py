@@ -1,6 +1,6 @@
 """The script that `stream-resample file` replaces: pandas and imbalanced-learn on chunks.
 
-python benchmarks/file_peer.py IN OUT LABEL enn|random [COLUMNS,TO,LEAVE,OUT]
+python benchmarks/file_peer.py IN OUT LABEL enn|random COLUMNS,TO,LEAVE,OUT
 """
 
 import sys
@@ -49,7 +49,7 @@ def write(parts, path):
 
 
 if __name__ == "__main__":
-    source, destination, label, method, *ignored = sys.argv[1:]
-    ignore = ignored[0].split(",") if ignored else []
+    source, destination, label, method, ignored = sys.argv[1:]
+    ignore = ignored.split(",") if ignored else []
     parts = (sampled(chunk, label, method, ignore) for chunk in chunks(Path(source)))
     write(parts, Path(destination))

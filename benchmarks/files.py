@@ -5,7 +5,8 @@ python benchmarks/files.py shapes
 python benchmarks/files.py memory
 python benchmarks/files.py start
 
-Each process gets one thread for its numerical work. Times are CPU seconds, user and system.
+Each process gets one thread for its numerical work. Times are CPU seconds, user and system,
+after a first run on a few rows has left bytecode and compiled code on disk.
 """
 
 import itertools
@@ -22,6 +23,7 @@ import click
 OURS = [sys.executable, "-m", "stream_resample.connectors.cli"]
 PEER = [sys.executable, str(Path(__file__).with_name("file_peer.py"))]
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
+ENVIRONMENT = os.environ | ONE_THREAD | {"PYTHONDONTWRITEBYTECODE": ""}
 FORMATS = ("csv", "jsonl", "parquet")
 formats_option = click.option("--format", "formats", multiple=True, default=FORMATS)
 methods_option = click.option("--method", "methods", multiple=True, default=["enn", "random"])
@@ -35,9 +37,7 @@ class Usage(NamedTuple):
 
 def measure(*command):
     began = time.perf_counter()
-    process = subprocess.Popen(
-        list(map(str, command)), env=os.environ | ONE_THREAD, stdout=subprocess.DEVNULL
-    )
+    process = subprocess.Popen(list(map(str, command)), env=ENVIRONMENT, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
@@ -52,6 +52,10 @@ def ours(source, label, method, *flags):
     return measure(
         *OURS, "file", source, "-o", output, "--label", label, "--method", method, "-q", *flags
     )
+
+
+def peer(source, label, method, ignore):
+    return measure(*PEER, source, source.with_stem("peer"), label, method, ignore)
 
 
 def save(frame, path):
@@ -69,12 +73,13 @@ def race(name, frame, label, ignore, formats, methods):
     with tempfile.TemporaryDirectory() as folder:
         for suffix, method in itertools.product(formats, methods):
             small = save(frame.head(2_000), Path(folder, f"small.{suffix}"))
-            ours(small, label, method, *flags)  # compiles, if nothing has yet
+            ours(small, label, method, *flags)
+            peer(small, label, method, ignore)
             source = Path(folder, f"in.{suffix}")
             if not source.exists():
                 save(frame, source)
             we = ours(source, label, method, *flags)
-            they = measure(*PEER, source, source.with_stem("peer"), label, method, *flags[1:])
+            they = peer(source, label, method, ignore)
             click.echo(
                 f"{name:34} {suffix:8} {method:7} ours {we.cpu:6.2f} s   peer {they.cpu:6.2f} s   "
                 f"{they.cpu / we.cpu:5.1f}x"

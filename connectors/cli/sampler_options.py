@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import difflib
 import functools
 import tomllib
 from collections.abc import Callable, Mapping
@@ -153,7 +154,10 @@ def sampler_options(command: Command) -> Command:
 
 
 def _sampler_table(path: Path | None) -> dict[str, Any]:
-    table: dict[str, Any] = _underscored(read_config(path).get("sampler", {}))
+    tables = read_config(path)
+    for name in difflib.get_close_matches("sampler", tables.keys() - {"sampler"}, cutoff=0.75):
+        raise SettingsError(f"{path}: nothing reads [{name}]; did you mean [sampler]?")
+    table = _underscored(tables.get("sampler", {}))
     if not isinstance(table.get("method", ""), str):
         raise SettingsError(f"{path}: 'method' must be a name such as \"enn\"")
     if "steps" in table:

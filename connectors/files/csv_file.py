@@ -40,7 +40,7 @@ class CsvReader:
         self._source = source
         self.share_read = source.share_read
         for _ in range(options.skip_rows):
-            source.read(0)
+            source.read_line()
         self._next_line = options.skip_rows + 1
         self.delimiter = options.delimiter or ","
         titles, self.header = self._find_header(label, options.delimiter)
@@ -48,10 +48,10 @@ class CsvReader:
         check_column_names(self.names)
 
     def chunks(self) -> Iterator[Chunk]:
-        block = self._source.read()
+        block = self._source.read_block()
         while True:
             yield self._parse_regular(block) or self._parse_by_row(split_lines(block))
-            if not (block := self._source.read()):
+            if not (block := self._source.read_block()):
                 return
 
     def non_events(self, chunk: Chunk) -> dict[int, str]:
@@ -67,7 +67,7 @@ class CsvReader:
 
     def _find_header(self, label: str, delimiter: str | None) -> tuple[list[str], str]:
         above: list[list[str]] = []
-        while len(above) <= MAX_ROWS_ABOVE_HEADER and (line := self._source.read(0)):
+        while len(above) <= MAX_ROWS_ABOVE_HEADER and (line := self._source.read_line()):
             self.delimiter = delimiter or _delimiter_of(line)
             lines = [line]
             try:
@@ -178,7 +178,7 @@ class CsvReader:
         """Lines from `start` on. Any that must be read from the file are added to `lines`."""
         size = 0
         for place in itertools.count(start):
-            if place == len(lines) and (line := self._source.read(0)):
+            if place == len(lines) and (line := self._source.read_line()):
                 lines.append(line)
             if place == len(lines) or (size := size + len(lines[place])) > MAX_ROW_SIZE:
                 return

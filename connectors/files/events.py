@@ -32,6 +32,7 @@ from .tables import column_of, is_text, to_json
 
 OnBadRow = Callable[[BadRow], None]
 
+_PLACEHOLDER = ""  # an Arrow table needs a column to have a length
 _UNUSED_KINDS = {Kind.DATE: "a date or time", Kind.NESTED: "neither a number nor text"}
 
 
@@ -81,7 +82,9 @@ class EventReader:
         for events in self:
             for start in range(0, len(events.labels), 1_000):
                 labels = events.labels[start : start + 1_000].tolist()
-                records = events.features.slice(start, 1_000).to_pylist() or [{} for _ in labels]
+                records = events.features.slice(start, 1_000).to_pylist()
+                if events.features.column_names == [_PLACEHOLDER]:
+                    records = [{} for _ in labels]
                 yield from zip(records, labels, strict=True)
 
     def reject(self, bad: BadRow) -> None:
@@ -127,7 +130,7 @@ class EventReader:
         return Events(
             Chunk(chunk.lines[good], chunk.cells.take(good), texts),
             positions[good],
-            features.take(good) if features.num_columns else features,
+            features.take(good),
             labels[good],
             None if weights is None else weights[good],
         )
@@ -140,7 +143,8 @@ class EventReader:
             if self.roles.is_read(name):
                 studied[name] = column, column_of(chunk.cells, column)
                 self._study(name, *studied[name], is_nested=column in chunk.nested)
-        features, causes = {}, {}
+        features = {}
+        causes: dict[int, str] = {}
         for name, (column, cells) in studied.items():
             kind = self.columns.kinds.get(column)
             if kind in _UNUSED_KINDS and name not in self.column_named:
@@ -148,7 +152,7 @@ class EventReader:
             elif kind is not None:
                 features[name], unread = self.columns.read(column, cells)
                 causes = unread | causes
-        return pa.table(features), causes
+        return pa.table(features or {_PLACEHOLDER: pa.nulls(len(chunk.lines))}), causes
 
     def _study(self, name: str, column: str, cells: pa.Array, is_nested: bool) -> None:
         if is_nested:
@@ -172,7 +176,7 @@ class EventReader:
             None if spelling in self.columns.given_missing else canonical_label(spelling)
             for spelling in spellings
         ]
-        causes = {}
+        causes: dict[int, str] = {}
         for code, label in enumerate(labels):
             if cause := self._unusable(label):
                 causes |= dict.fromkeys(np.flatnonzero(codes == code).tolist(), cause)

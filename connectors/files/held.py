@@ -31,8 +31,8 @@ class Rows:
         return Rows(
             self.indexes[places],
             self.positions[places],
-            _take(self.cells, places),
-            _take(self.features, places),
+            self.cells.take(places),
+            self.features.take(places),
             None if self.texts is None else self.texts.take(places),
         )
 
@@ -44,7 +44,3 @@ class Rows:
             stack(self.features, later.features),
             None if self.texts is None else pa.concat_arrays([self.texts, later.texts]),
         )
-
-
-def _take(table: pa.Table, places: Indexes) -> pa.Table:
-    return table.take(places) if table.num_columns else table

@@ -29,7 +29,7 @@ class JsonLinesReader:
         self._names: dict[str, None] = {}
 
     def chunks(self) -> Iterator[Chunk]:
-        block = self._source.read()
+        block = self._source.read_block()
         if block.lstrip().startswith("["):
             raise FileError(
                 "the file is a JSON array, not JSON Lines with an object on each line; "
@@ -37,7 +37,7 @@ class JsonLinesReader:
             )
         while True:
             yield self._parse(split_lines(block))
-            if not (block := self._source.read()):
+            if not (block := self._source.read_block()):
                 return
 
     def _parse(self, lines: list[str]) -> Chunk:

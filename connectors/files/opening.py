@@ -57,7 +57,7 @@ def _codec_of(location: Location) -> str | None:
 @contextmanager
 def open_input(location: Location) -> Iterator[io.BufferedReader]:
     if location == STANDARD_STREAM:
-        yield cast("io.BufferedReader", sys.stdin.buffer)
+        yield io.BufferedReader(cast(io.RawIOBase, sys.stdin.buffer))
     else:
         with Path(location).open("rb") as stream:
             yield stream
@@ -78,7 +78,13 @@ class TextSource:
         except LookupError:
             raise FileError(f"no text encoding is called {encoding!r}") from None
 
-    def read(self, size: int = BLOCK_SIZE) -> str:
+    def read_block(self) -> str:
+        return self._read(BLOCK_SIZE)
+
+    def read_line(self) -> str:
+        return self._read(0)
+
+    def _read(self, size: int) -> str:
         """`size` characters and the rest of the last line. Empty at the end of the file."""
         try:
             block = self._text.read(size)

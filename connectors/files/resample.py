@@ -121,7 +121,7 @@ class _Run:
             return
         features = events.features.slice(start, count)
         batch = self._sampler.resample_many(
-            features if features.num_columns else np.empty((count, 0)),
+            features,
             events.labels[start:stop],
             None if events.weights is None else events.weights[start:stop],
         )
@@ -146,7 +146,7 @@ class _Run:
 
     def _edits(self, batch: Batch, parents: Rows) -> Edits:
         """Only values that differ are rewritten, so ids and the rest keep their spelling."""
-        if not (batch.synthetic.any() and parents.features.num_columns):
+        if not batch.synthetic.any():
             return {}
         made = batch.X if isinstance(batch.X, pa.Table) else pa.Table.from_pylist(batch.X)
         edits = {}

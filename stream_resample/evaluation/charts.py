@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from html import escape
 
 WIDTH, HEIGHT = 480, 330
-LEFT, RIGHT, TOP, BOTTOM = 62, 462, 14, 282
+LEFT, RIGHT, TOP, BOTTOM = 62, 448, 14, 282
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,9 @@ from stream_resample.samplers.tomek import TomekLinks
 
 DEFAULT_METHODS = ("random", "soft-nearmiss")
 _SAMPLE_SIZE = 5_000
+_TRIAL_SIZE = 100
+
+FieldSample = list[dict[Any, Any]]
 
 
 def compare(
@@ -75,7 +78,9 @@ def compare(
         truth = recording.is_among(minority)
         replay = Replay(recording, truth, int(warm_up * len(truth)), label_delay, alert_budget)
         _check_scorable(replay)
-        unused = _unusable_fields(recording, named)
+        sample = recording.sample(np.ones(len(recording), bool), _SAMPLE_SIZE)
+        unused = _unusable_fields(sample, named)
+        _check_readable(model, unused, sample)
 
         jobs = [(BASELINE, seed) for seed in (seeds if _takes_seed(model) else seeds[:1])]
         jobs += [(name, seed) for name in named for seed in seeds]
@@ -182,9 +187,21 @@ def _takes_seed(model: str | base.Classifier) -> bool:
     return "'seed'" in repr(_fresh_model(model, 0, ())._get_params())
 
 
-def _unusable_fields(recording: Recording, samplers: Mapping[str, Sampler]) -> list[Hashable]:
+def _check_readable(model: Any, unused: Collection[Hashable], sample: FieldSample) -> None:
+    """Most river models stop with a bare TypeError at text or a missing value."""
+    trial = _fresh_model(model, 0, unused)
+    for number, x in enumerate(sample[:_TRIAL_SIZE]):
+        try:
+            trial.learn_one(x, number % 2 == 0)
+        except (TypeError, ValueError) as error:
+            raise SettingsError(
+                f"the model cannot learn these events ({error}); if it takes numbers only, put "
+                "stream_resample.evaluation.models.NumericInputs() before it"
+            ) from error
+
+
+def _unusable_fields(sample: FieldSample, samplers: Mapping[str, Sampler]) -> list[Hashable]:
     """Ids, clocks and free text, as a sampler judges them on events from all over the stream."""
-    sample = recording.sample(np.ones(len(recording), bool), _SAMPLE_SIZE)
     probe = TomekLinks(categorical=_given(samplers, "categorical"), window=len(sample))
     probe.resample_many(sample, [False] * len(sample))
     times = {sampler.time for sampler in samplers.values()}

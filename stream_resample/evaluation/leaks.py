@@ -60,4 +60,4 @@ def _edges(values: NDArray[Any]) -> NDArray[Any]:
     if not len(values):
         return values
     bands = min(_BANDS, 1 + len(values) // 20)
-    return np.quantile(values, np.linspace(1 / bands, 1, bands), method="lower")
+    return np.asarray(np.quantile(values, np.linspace(1 / bands, 1, bands), method="lower"))

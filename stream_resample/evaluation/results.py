@@ -63,7 +63,7 @@ class Comparison:
     leaks: dict[Hashable, float]
     """Fields that predict the label alone, with their average precision."""
     unused: tuple[Hashable, ...]
-    """Fields kept from the model: those ignored, and ids, clocks and free text."""
+    """Fields hidden from the model: those ignored, and ids, clocks and free text."""
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """The header and the rows, as text. Each figure is a mean over the seeds."""
@@ -77,6 +77,8 @@ class Comparison:
             "score/rate": lambda result: f"{result.mean('score_over_rate'):.2f}",
             "learning": lambda result: f"{result.mean('seconds'):.2f} s",
         }
+        if all(len(result.runs) == 1 for result in self.results.values()):
+            del columns["AP range"]
         rows = [
             [name, *(cell(result) for cell in columns.values())]
             for name, result in self.results.items()
@@ -92,7 +94,7 @@ class Comparison:
         if self.unlabelled:
             notes.append(f"Skipped as unlabelled: {self.unlabelled:,} events.")
         if self.unused:
-            notes.append(f"Kept from the model: {_listed(self.unused)}.")
+            notes.append(f"Hidden from the model: {_listed(self.unused)}.")
         return notes
 
     def warnings(self) -> list[str]:
