@@ -1,6 +1,6 @@
 """What every file reader takes and gives."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -59,6 +59,8 @@ class Chunk:
 
 class Reader(Protocol):
     format: Format
+    only: Collection[str] | None
+    """If set, a reader may leave the cells of other columns null, to save time."""
 
     def chunks(self) -> Iterator[Chunk]:
         """Yield at least one chunk, so that even a file with no rows shows its columns."""
@@ -76,8 +78,16 @@ def find_column(name: str, columns: Iterable[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def wanted_columns(columns: Collection[str], only: Collection[str] | None) -> list[str]:
+    if only is None:
+        return list(columns)
+    return [column for name in only if (column := find_column(name, columns)) is not None]
+
+
 def no_such_column(name: str, columns: Iterable[str]) -> FileError:
-    return FileError(f"no column is called {name!r}; {suggestion(name, list(columns))}")
+    named = [column for column in columns if column]
+    hint = f"; {suggestion(name, named)}" if named else ""
+    return FileError(f"no column is called {name!r}{hint}")
 
 
 def check_column_names(names: Sequence[str]) -> None:

@@ -1,9 +1,10 @@
 """Read and spell delimited text. Cells stay text here; `columns` gives them their types."""
 
 import csv
+import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from .chunk import (
     check_column_names,
     find_column,
     no_such_column,
+    wanted_columns,
 )
 from .opening import MAX_ROW_SIZE, TextSource, split_lines
 
@@ -34,6 +36,7 @@ class CsvReader:
     """The header is the first row that names the label, so titles above it are passed over."""
 
     format: Format = "csv"
+    only: Collection[str] | None = None
 
     def __init__(self, source: TextSource, label: str, options: ReadOptions) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_SIZE))
@@ -42,6 +45,7 @@ class CsvReader:
         for _ in range(options.skip_rows):
             source.read_line()
         self._next_line = options.skip_rows + 1
+        self._unclosed_until = 0  # the line at which the last search for a closing quote failed
         self.delimiter = options.delimiter or ","
         titles, self.header = self._find_header(label, options.delimiter)
         self.names = [title.strip() or f"column_{n}" for n, title in enumerate(titles, start=1)]
@@ -96,6 +100,7 @@ class CsvReader:
         if '"' in block and f'{self.delimiter} "' in block:
             return None
         data = (block if block.endswith("\n") else block + "\n").encode()
+        wanted = {*wanted_columns(self.names, self.only), self.names[-1]}
         try:
             cells = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
@@ -104,7 +109,8 @@ class CsvReader:
                 ),
                 pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(self.names, pa.string()),
+                    include_columns=list(wanted),
+                    column_types=dict.fromkeys(wanted, pa.string()),
                     null_values=[""],
                     strings_can_be_null=True,
                     check_utf8=False,
@@ -112,13 +118,15 @@ class CsvReader:
             )
         except pa.ArrowInvalid:
             return None
-        texts = pa.array(data.split(b"\n")[:-1], pa.binary()).view(pa.string())
+        unread = pa.nulls(len(cells))
+        cells = pa.table({name: cells[name] if name in wanted else unread for name in self.names})
+        texts = pa.array(io.BytesIO(data).readlines(), pa.binary()).view(pa.string())
         ends_inside_quotes = len(cells) and "\n" in (cells.columns[-1][-1].as_py() or "")
         if len(cells) != len(texts) or ends_inside_quotes:
             return None
         lines = np.arange(len(cells)) + self._next_line
         self._next_line += len(cells)
-        texts = pc.ascii_rtrim(texts, "\r") if "\r" in block else texts
+        texts = pc.ascii_rtrim(texts, "\r\n")
         filled = pc.match_substring_regex(texts, f'[^"\\s\\x{{{ord(self.delimiter):x}}}]')
         if filled.false_count:
             return Chunk(lines[np.asarray(filled)], cells.filter(filled), texts.filter(filled))
@@ -169,10 +177,12 @@ class CsvReader:
             skipinitialspace=True,
             strict=True,
         )
-        try:
-            return next(reader), reader.line_num
-        except csv.Error:
-            raise csv.Error("a quote opens here and is not closed at the end of a cell") from None
+        if self._next_line + start >= self._unclosed_until:
+            try:
+                return next(reader), reader.line_num
+            except csv.Error:
+                self._unclosed_until = self._next_line + start + reader.line_num - 1
+        raise csv.Error("a quote opens here and is not closed at the end of a cell")
 
     def _continuing(self, lines: list[str], start: int) -> Iterator[str]:
         """Lines from `start` on. Any that must be read from the file are added to `lines`."""

@@ -65,6 +65,7 @@ class EventReader:
         )
         self.column_named: dict[str, str] = {}
         self.unused: dict[str, str] = {}
+        self.has_features = False
         self.rows_read = 0
         self.rows_rejected = 0
         self._on_bad_row = on_bad_row
@@ -152,6 +153,7 @@ class EventReader:
             elif kind is not None:
                 features[name], unread = self.columns.read(column, cells)
                 causes = unread | causes
+        self.has_features |= bool(features)
         return pa.table(features or {_PLACEHOLDER: pa.nulls(len(chunk.lines))}), causes
 
     def _study(self, name: str, column: str, cells: pa.Array, is_nested: bool) -> None:

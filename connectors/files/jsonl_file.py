@@ -2,14 +2,14 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from .chunk import BadRow, Chunk, FileError, Format, check_column_names
+from .chunk import BadRow, Chunk, FileError, Format, check_column_names, wanted_columns
 from .opening import TextSource, split_lines
 from .tables import to_json
 
@@ -21,12 +21,13 @@ _decode = msgspec.json.Decoder().decode
 
 class JsonLinesReader:
     format: Format = "jsonl"
+    only: Collection[str] | None = None
 
     def __init__(self, source: TextSource) -> None:
         self._source = source
         self.share_read = source.share_read
         self._next_line = 1
-        self._names: dict[str, None] = {}
+        self._names: dict[str, Any] = {}  # an ordered set
 
     def chunks(self) -> Iterator[Chunk]:
         block = self._source.read_block()
@@ -52,10 +53,12 @@ class JsonLinesReader:
                     numbers.append(number)
                     texts.append(text)
         self._next_line += len(lines)
-        self._names |= dict.fromkeys(itertools.chain.from_iterable(records))
+        for record in records:
+            self._names.update(record)
         check_column_names(list(self._names))
-        columns, nested = {}, set()
-        for name, values in self._transposed(records):
+        columns, nested = dict.fromkeys(self._names, pa.nulls(len(records))), set()
+        for name in wanted_columns(self._names, self.only):
+            values = list(map(dict.get, records, itertools.repeat(name)))
             types = set(map(type, values)) - {type(None)}
             columns[name] = _column(values, types)
             if types and types <= {dict, list}:
@@ -64,10 +67,6 @@ class JsonLinesReader:
         return Chunk(
             starts, pa.table(columns), pa.array(texts, pa.string()), bad, frozenset(nested)
         )
-
-    def _transposed(self, records: list[dict[str, Any]]) -> Iterator[tuple[str, list[Any]]]:
-        for name in self._names:
-            yield name, list(map(dict.get, records, itertools.repeat(name)))
 
 
 def decode_record(text: str) -> dict[str, Any]:

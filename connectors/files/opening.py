@@ -105,7 +105,8 @@ class TextSource:
 
 def split_lines(block: str) -> list[str]:
     """Lines with their ends. `str.splitlines` would also break at characters that cells hold."""
-    return io.StringIO(block, newline="").readlines()
+    data = block.encode()
+    return list(map(bytes.decode, data.splitlines(True) if "\r" in block else io.BytesIO(data)))
 
 
 @contextmanager

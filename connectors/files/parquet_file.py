@@ -1,6 +1,6 @@
 """Read Parquet, a bounded number of cells at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import IO
 
 import numpy as np
@@ -9,13 +9,22 @@ import pyarrow.parquet as pq
 
 from .chunk import Chunk, FileError, Format, check_column_names
 from .opening import BLOCK_SIZE
+from .tables import conform
 
 CELLS_PER_CHUNK = 2**20
 MAX_ROWS_PER_CHUNK = 2**16
 
+# Arrow cannot select or compare values of these types.
+_COMPUTABLE = {
+    pa.float16(): pa.float32(),
+    pa.string_view(): pa.large_string(),
+    pa.binary_view(): pa.large_binary(),
+}
+
 
 class ParquetReader:
     format: Format = "parquet"
+    only: Collection[str] | None = None
 
     def __init__(self, raw: IO[bytes]) -> None:
         if not raw.seekable():
@@ -25,18 +34,24 @@ class ParquetReader:
             self._file = pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False)
         except (pa.ArrowException, OSError) as error:
             raise FileError(f"not a readable Parquet file: {error}") from None
-        check_column_names(self._file.schema_arrow.names)
+        self._schema = pa.schema(
+            field.with_type(_COMPUTABLE.get(field.type, field.type))
+            if isinstance(field.type, Hashable)
+            else field
+            for field in self._file.schema_arrow
+        )
+        check_column_names(self._schema.names)
         self._rows_read = 0
 
     def chunks(self) -> Iterator[Chunk]:
         if not self._file.metadata.num_rows:
-            yield Chunk(np.arange(0), self._file.schema_arrow.empty_table())
+            yield Chunk(np.arange(0), self._schema.empty_table())
             return
         try:
             for batch in self._file.iter_batches(self._rows_per_chunk(), use_threads=False):
                 numbers = np.arange(len(batch)) + self._rows_read + 1
                 self._rows_read += len(batch)
-                yield Chunk(numbers, pa.table(batch))
+                yield Chunk(numbers, conform(pa.table(batch), self._schema))
         except (pa.ArrowException, OSError) as error:
             raise FileError(f"damaged Parquet after row {self._rows_read}: {error}") from None
 

@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_resample.errors import BadEventError
+from stream_resample.methods import suggestion
 
 from .chunk import FileError, Format, ReadOptions
 from .events import EventReader, Events, OnBadRow, open_events
 from .held import Rows
 from .opening import Location, check_distinct, format_of, open_output
-from .output import Edits, Output, open_writer
+from .output import Converted, Edits, Output, open_writer
 from .roles import Roles
 from .summary import Summary
 from .tables import column_of, common_type, to_json
@@ -59,13 +60,31 @@ def resample_file(
         )
         chosen_format = named_format or reader.reader.format
         output = stack.enter_context(open_writer(destination, chosen_format, reader))
+        if not sampler.reads_features and not isinstance(output, Converted):
+            reader.reader.only = roles.names
         run = _Run(sampler, reader, output, [prefix + name for name in ADDED_COLUMNS])
         for events in reader:
             run.feed(events)
             if on_progress:
                 on_progress(reader.rows_read, reader.reader.share_read())
         run.finish()
+        _check_meaningful(sampler, reader)
     return Summary.of(sampler, reader, run.rows_written)
+
+
+def _check_meaningful(sampler: Sampler, reader: EventReader) -> None:
+    """Refuse a result that only looks like what was asked for."""
+    labels = list(map(str, sampler.counts))
+    if len(labels) < 2:
+        return
+    if sampler.minority and not any(str(label) in labels for label in sampler.minority):
+        name = str(sampler.minority[0])
+        raise FileError(f"no row has the minority label {name!r}; {suggestion(name, labels)}")
+    if sampler.reads_features and not reader.has_features:
+        raise FileError(
+            "no column can enter a distance, as dates and nested values do not; "
+            "flatten them, or use --method random"
+        )
 
 
 @contextmanager

@@ -19,7 +19,7 @@ def column_of(table: pa.Table, name: str) -> pa.Array:
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind in (pa.string(), pa.large_string())
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -56,7 +56,7 @@ def widened(schema: pa.Schema, other: pa.Schema) -> pa.Schema:
 
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Fit a table to a schema that `widened` made from it."""
+    """Fit a table to a schema with wider types or more columns."""
     if table.schema == schema:
         return table
     present = set(table.column_names)

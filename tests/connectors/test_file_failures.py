@@ -120,6 +120,22 @@ def test_a_row_just_inside_the_limits(cli):
     assert load("out.jsonl")[0]["note"] == note
 
 
+def test_results_that_would_mean_nothing_are_refused(cli):
+    nested = save([{"payment": row, "fraud": row["fraud"]} for row in ROWS], "in.jsonl")
+    assert "flatten" in cli("file", nested, "-o", "out.csv", *FLAGS, fails=True).stderr
+    flags = [*FLAGS, "--minority", "yes"]
+    message = cli("file", save(ROWS, "in.csv"), "-o", "out.csv", *flags, fails=True).stderr
+    assert "no row has the minority label 'yes'; choose from 0, 1" in message
+    assert "out.csv" not in files_here()
+
+
+def test_a_stray_quote_does_not_spoil_a_later_cell_with_a_line_break(cli):
+    Path("in.csv").write_text('a,fraud\n"stray,0\nplain,0\n"two\nlines",1\n')
+    cli("file", "in.csv", "-o", "out.csv", *FLAGS, "--rejects", "bad.jsonl")
+    assert [row["a"] for row in load("out.csv")] == ["plain", "two\nlines"]
+    assert [bad["line"] for bad in load("bad.jsonl")] == [2]
+
+
 def test_files_cut_short(cli):
     Path("in.csv.gz").write_bytes(gzip.compress(csv_text(ROWS).encode())[:-200])
     Path("in.parquet").write_bytes(save(ROWS, "in.parquet").read_bytes()[:-200])

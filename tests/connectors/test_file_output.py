@@ -7,6 +7,8 @@ import json
 import math
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from stream_resample.connectors.files import FileError, resample_file
@@ -110,6 +112,24 @@ def test_parquet_types_beyond_numbers_and_text(target, cli, small_chunks):
     assert all(str(row["tags"]) == f"[{row['_index']}]" for row in written)
     if target == "parquet":
         assert all(isinstance(row["fee"], decimal.Decimal) for row in written)
+
+
+@pytest.mark.parametrize("target", FORMATS)
+def test_parquet_with_categoricals_and_narrow_types(target, cli, small_chunks):
+    types = {
+        "channel": pa.dictionary(pa.int8(), pa.string()),
+        "city": pa.string_view(),
+        "distance_km": pa.float16(),
+        "card_age_days": pa.uint16(),
+    }
+    table = pa.Table.from_pylist(ROWS)
+    columns = {n: table[n].cast(types.get(n, table[n].type)) for n in table.column_names}
+    pq.write_table(pa.table(columns), "in.parquet", row_group_size=50)
+    cli("file", "in.parquet", "-o", f"out.{target}", *LABEL, "--method", "smote", "--seed", 1)
+    samples = sample_in_python(build_sampler("smote", seed=1), load("in.parquet"))
+    assert [(row["channel"], int(row["card_age_days"])) for row in load(f"out.{target}")] == [
+        (sample.x["channel"], sample.x["card_age_days"]) for sample in samples
+    ]
 
 
 def test_pipes_and_compression(cli):
