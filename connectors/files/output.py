@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import pickle
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -123,18 +122,20 @@ class Spooled(Converted):
         folder = None if is_special(destination) else Path(destination).resolve().parent
         self.spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (`open_writer` closes it)
         self._parts = 0
-        self._schema = pa.schema([])
+        self._own = self._added = pa.schema([])
 
     def write_tables(self, own: pa.Table, added: pa.Table) -> None:
-        self._schema = widened(self._schema, own.schema)
-        pickle.dump((own, added), self.spool, protocol=5)
+        self._own, self._added = widened(self._own, own.schema), added.schema
+        table = _side_by_side(own, added)
+        with pa.ipc.new_stream(self.spool, table.schema) as writer:
+            writer.write_table(table)
         self._parts += 1
 
     def tables(self) -> Iterator[pa.Table]:
         self.spool.seek(0)
+        schema = pa.schema([*self._own, *self._added])
         for _ in range(self._parts):
-            own, added = pickle.load(self.spool)
-            yield _side_by_side(conform(own, self._schema), added)
+            yield conform(pa.ipc.open_stream(self.spool).read_all(), schema)
 
 
 class ToCsv(Spooled):

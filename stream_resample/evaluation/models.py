@@ -42,7 +42,7 @@ def build_model(
     model = _load(MODELS.get(name, name))
     if name in MODELS:
         seeded = model.clone({"seed": seed}) if hasattr(model, "seed") else model
-        model = NumericInputs(ignore=tuple(ignore)) | seeded
+        model = NumericInputs(ignore=ignore) | seeded
     elif ignore:
         model = compose.Discard(*ignore) | model
     classifier: base.Classifier = model
@@ -68,8 +68,8 @@ class NumericInputs(base.Transformer):
     encoder each stop at a missing value or a value of the other's type.
     """
 
-    def __init__(self, ignore: tuple[Hashable, ...] = ()) -> None:
-        self.ignore = ignore
+    def __init__(self, ignore: Collection[Hashable] = frozenset()) -> None:
+        self.ignore = frozenset(ignore)  # river cannot clone an empty tuple
         self._scaler = preprocessing.StandardScaler()
 
     def learn_one(self, x: dict[Any, Any]) -> None:

@@ -119,6 +119,7 @@ def test_the_report_is_self_contained_and_users_text_stays_text(tmp_path):
 @pytest.mark.parametrize("name", MODELS)
 def test_built_in_models_learn_from_raw_events(name):
     model = build_model(name, seed=1, ignore=["transaction_id", "time"])
+    assert build_model(name).clone()._get_params() == build_model(name)._get_params()
     scores = []
     for x, y in EVENTS[:1_500]:
         scores.append(model.predict_proba_one(x | {"tags": [1]}).get(True, 0))
