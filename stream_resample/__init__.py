@@ -7,7 +7,45 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    pass
+    from stream_resample.errors import BadEventError as BadEventError
+    from stream_resample.errors import LimitError as LimitError
+    from stream_resample.errors import ResampleError as ResampleError
+    from stream_resample.errors import SavedStateError as SavedStateError
+    from stream_resample.errors import SettingsError as SettingsError
+    from stream_resample.evaluation import compare as compare
+    from stream_resample.learning.classifier import ResampledClassifier as ResampledClassifier
+    from stream_resample.sample import Batch as Batch
+    from stream_resample.sample import Sample as Sample
+    from stream_resample.samplers.adasyn import ADASYN as ADASYN
+    from stream_resample.samplers.base import Sampler as Sampler
+    from stream_resample.samplers.borderline_smote import BorderlineSMOTE as BorderlineSMOTE
+    from stream_resample.samplers.chain import Chain as Chain
+    from stream_resample.samplers.class_weights import ClassWeights as ClassWeights
+    from stream_resample.samplers.combinations import SMOTEENN as SMOTEENN
+    from stream_resample.samplers.combinations import OneSidedSelection as OneSidedSelection
+    from stream_resample.samplers.combinations import SMOTETomek as SMOTETomek
+    from stream_resample.samplers.condensed import (
+        CondensedNearestNeighbour as CondensedNearestNeighbour,
+    )
+    from stream_resample.samplers.enn import EditedNearestNeighbours as EditedNearestNeighbours
+    from stream_resample.samplers.instance_hardness import (
+        InstanceHardnessThreshold as InstanceHardnessThreshold,
+    )
+    from stream_resample.samplers.nearmiss import NearMiss as NearMiss
+    from stream_resample.samplers.neighbourhood_cleaning import (
+        NeighbourhoodCleaningRule as NeighbourhoodCleaningRule,
+    )
+    from stream_resample.samplers.random_over import RandomOverSampler as RandomOverSampler
+    from stream_resample.samplers.random_under import RandomUnderSampler as RandomUnderSampler
+    from stream_resample.samplers.repeated_enn import AllKNN as AllKNN
+    from stream_resample.samplers.repeated_enn import (
+        RepeatedEditedNearestNeighbours as RepeatedEditedNearestNeighbours,
+    )
+    from stream_resample.samplers.smote import SMOTE as SMOTE
+    from stream_resample.samplers.soft_nearmiss import SoftNearMiss as SoftNearMiss
+    from stream_resample.samplers.svm_smote import SVMSMOTE as SVMSMOTE
+    from stream_resample.samplers.tomek import TomekLinks as TomekLinks
+    from stream_resample.storage import load as load
 
 _MODULES = {
     "ADASYN": "samplers.adasyn",

@@ -15,7 +15,7 @@ from stream_resample.features.tables import ListTable, Table
 NO_PARENT = -1
 
 
-class Sample(msgspec.Struct):
+class Sample(msgspec.Struct, gc=False):
     """An event that was kept or made. Train with `weight`, or with `base_weight` and the shift."""
 
     x: Any

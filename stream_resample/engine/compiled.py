@@ -46,7 +46,7 @@ def expanded(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """Mark a function that Python calls. It compiles on first use and is cached on disk."""
     function.__qualname__ = f"{function.__name__}_{_DIGEST:08x}"
-    dispatcher: Any = numba.njit(**_OPTIONS)(function)  # type: ignore[call-overload]
+    dispatcher: Any = numba.njit(**_OPTIONS)(function)
     # With nowhere to write, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
         dispatcher.enable_caching()

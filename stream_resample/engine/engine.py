@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from stream_resample.engine.chance import first_counter
 from stream_resample.engine.compiled import entry_point, kernel
 from stream_resample.engine.lanes import LANES
 from stream_resample.engine.loop import loop_for
-from stream_resample.engine.metric import FARTHEST, SURVEY_SIZE, Metric, Survey, place
+from stream_resample.engine.metric import FARTHEST, SURVEY_SIZE, Blend, Metric, Survey, place
 from stream_resample.engine.plan import Plan
 from stream_resample.engine.stream import EMISSION, Found, Inbox, Outbox, Pending, Stream
 from stream_resample.engine.structs import Array, enlarged
@@ -41,10 +42,9 @@ class Engine:
         self.plan, self.options = plan, options
         self.stream = stream = _new_stream(plan, options, mix, finished)
         self.loop = loop_for(plan.judge, plan.make)
-        self.block = 1
         self._revision_interval = min(max(options.window, SURVEY_SIZE), 16_384)
         self.next_revision = 1 if plan.neighbours and not finished else 2**62
-        self._made_per_event = math.ceil(1 / mix) if plan.synthesises else 0
+        self._made_per_event = math.ceil(1 / mix) * (plan.synthesises and not finished)
         self.recent_room = (finished or stream.window + stream.lookahead + 2) * plan.recent
         self._finished = finished
         self.events_held = (self.recent_room + stream.lookahead) * bool(plan.neighbours)
@@ -82,39 +82,40 @@ class Engine:
         plan.resize(stream, plan.rule)
 
     def feed(self, codes: Array, indexes: Array, readings: Readings | None) -> Output:
-        """Run any number of events through the loop."""
-        inbox, outputs = self.stream.inbox, []
-        start = 0
-        while start < len(codes):
-            until_revision = self.next_revision - self.stream.tally.arrived
-            count = min(self.block, len(codes) - start, until_revision)
-            block = slice(start, start + count)
-            inbox.codes[:count] = codes[block]
-            if readings is not None:
-                inbox.indexes[:count] = indexes[block]
-                inbox.rows[:count, : readings.rows.shape[1]] = readings.rows[block]
-                if readings.times is not None:
-                    inbox.times[:count] = readings.times[block]
-            outputs.append(self.collect(count))
-            if count == until_revision:
-                self.revise()
-            start += count
-        return joined(outputs, len(self.stream.fields))
+        """Run any number of events through the loop. The next call overwrites the output."""
+        inbox, start = self.stream.inbox, 0
+        with self._gathering(len(codes), len(codes) * self._made_per_event):
+            while start < len(codes):
+                until_revision = self.next_revision - self.stream.tally.arrived
+                count = min(len(inbox.codes), len(codes) - start, until_revision)
+                block = slice(start, start + count)
+                inbox.codes[:count] = codes[block]
+                if readings is not None:
+                    inbox.indexes[:count] = indexes[block]
+                    inbox.rows[:count, : readings.rows.shape[1]] = readings.rows[block]
+                    if readings.times is not None:
+                        inbox.times[:count] = readings.times[block]
+                self.run(count)
+                if count == until_revision:
+                    self.revise()
+                start += count
+        return self._gathered()
 
     def drain(self) -> Output:
         """Judge every pending event."""
-        tally, outputs = self.stream.tally, []
-        while waiting := tally.arrived - tally.judged:
-            outputs.append(self.collect(-min(waiting, self.block)))
-        return joined(outputs, len(self.stream.fields))
+        waiting = self.stream.tally.arrived - self.stream.tally.judged
+        with self._gathering(waiting, waiting * self._made_per_event):
+            self.run(-waiting)
+        return self._gathered()
 
-    def collect(self, count: int) -> Output:
-        """Run the loop once, and copy out what it emits."""
-        outbox = self.stream.outbox
-        emitted = self.run(count)
-        # Copied as bytes, since NumPy would copy records one member at a time.
-        emissions = outbox.emissions[:emitted].view(np.uint8).copy().view(EMISSION)
-        return Output(emissions, outbox.made_rows[: outbox.made_count].copy())
+    def synthesise(self, counts: list[int]) -> Output:
+        """Make so many events of each class, for a finished data set."""
+        with self._gathering(0, sum(counts)):
+            for code, count in enumerate(counts):
+                self.plan.rule.only_class, self.stream.owed = code, count
+                self.stream.stored.changes += 1
+                self.run(0)
+        return self._gathered()
 
     def revise(self) -> None:
         """Fit the metric to the survey. Revisions thin out as the stream goes on."""
@@ -146,11 +147,17 @@ class Engine:
         categories = columns[(use == Use.CATEGORY) | (use == Use.CONSTANT)]
         metric.columns = np.concatenate([numbers, categories])
         metric.numbers = len(numbers)
-        emphasis = fields["emphasis"][metric.columns]
-        metric.centres = fields["centre"][numbers]
-        metric.gains = np.sqrt(emphasis[: len(numbers)]) / fields["spread"][numbers]
-        metric.limits = np.minimum(self.plan.clip * np.sqrt(emphasis), FARTHEST)
-        metric.mismatch = (_CATEGORY_MISMATCH * emphasis).astype(np.float32)
+        metric.mismatch = (_CATEGORY_MISMATCH * fields["emphasis"][metric.columns]).astype("f4")
+        weights = np.sqrt(fields["emphasis"])
+        metric.centres = fields["centre"].copy()
+        metric.gains = weights / np.where(fields["use"] == Use.NUMBER, fields["spread"], math.inf)
+        metric.limits = min(self.plan.clip, FARTHEST) * weights
+        metric.scaled = np.zeros(len(fields), np.float32)
+        blends = np.where(fields["whole"], Blend.ROUNDED, Blend.BETWEEN)
+        metric.blends = np.zeros(len(fields), np.int64)
+        metric.blends[metric.columns] = np.where(fields["category"], Blend.NEARER, blends)[
+            metric.columns
+        ]
         _place_again(stream)
 
     def held_positions(self) -> Array:
@@ -163,24 +170,39 @@ class Engine:
         return np.concatenate([parents[parents < tally.judged], pending])
 
     def _new_boxes(self, width: int) -> None:
-        inbox, outbox = self.stream.inbox, self.stream.outbox
-        rows = min(_LONGEST_BLOCK, _BLOCK_BYTES // (8 * width or 1))
-        self.block = max(1, rows // max(self._made_per_event, 1))
-        inbox.codes = np.zeros(self.block, np.int32)
-        inbox.indexes = np.zeros(self.block, np.int64)
-        inbox.times = np.full(self.block, math.nan)
-        inbox.rows = np.full((self.block, width), math.nan)
-        made = self.block * self._made_per_event + self.plan.synthesises
-        outbox.emissions = np.zeros(self.block + made, EMISSION)
-        outbox.made_rows = np.zeros((made, width))
+        block = max(1, min(_LONGEST_BLOCK, _BLOCK_BYTES // (8 * width or 1)))
+        self.stream.inbox = Inbox(
+            codes=np.zeros(block, np.int32),
+            indexes=np.zeros(block, np.int64),
+            times=np.full(block, math.nan),
+            rows=np.full((block, width), math.nan),
+        )
+        self.stream.outbox = _new_outbox(1, self._made_per_event, width, gathers=False)
+        self._bulk = _new_outbox(0, 0, width, gathers=True)
+
+    @contextlib.contextmanager
+    def _gathering(self, real: int, made: int) -> Iterator[None]:
+        """Send the loop's output to one large outbox, which is reused while its size suits."""
+        stream, single = self.stream, self.stream.outbox
+        room, made_room = len(self._bulk.emissions), len(self._bulk.made_rows)
+        if not real + made < room <= max(4 * (real + made), _LONGEST_BLOCK) or made >= made_room:
+            self._bulk = _new_outbox(real, made, len(stream.fields), gathers=True)
+        self._bulk.count = self._bulk.made_count = 0
+        stream.outbox = self._bulk
+        try:
+            yield
+        finally:
+            stream.outbox = single
+
+    def _gathered(self) -> Output:
+        bulk = self._bulk
+        return Output(bulk.emissions[: bulk.count], bulk.made_rows[: bulk.made_count])
 
 
-def joined(outputs: list[Output], width: int) -> Output:
-    if len(outputs) == 1:
-        return outputs[0]
-    emissions = [np.zeros(0, np.uint8), *(output.emissions.view(np.uint8) for output in outputs)]
-    made_rows = [np.zeros((0, width)), *(output.made_rows for output in outputs)]
-    return Output(np.concatenate(emissions).view(EMISSION), np.concatenate(made_rows))
+def _new_outbox(real: int, made: int, width: int, gathers: bool) -> Outbox:
+    made += 1  # a fraction of an event may be owed from before
+    emissions, made_rows = np.empty(real + made, EMISSION), np.empty((made, width))
+    return Outbox(emissions=emissions, made_rows=made_rows, gathers=gathers)
 
 
 @kernel
@@ -197,13 +219,7 @@ def _new_stream(plan: Plan, options: Options, mix: float, finished: int) -> Stre
     window = finished or options.window
     lookahead = finished or options.lookahead
     ring = 1 << lookahead.bit_length()
-    metric = Metric(
-        columns=np.zeros(0, np.int64),
-        centres=np.zeros(0),
-        gains=np.zeros(0),
-        limits=np.zeros(0),
-        mismatch=np.zeros(0, np.float32),
-    )
+    metric = Metric(columns=np.zeros(0, np.int64))
     answers = max(plan.neighbours, 1)
     return Stream(
         tally=new_tally(window),
@@ -226,6 +242,8 @@ def _new_stream(plan: Plan, options: Options, mix: float, finished: int) -> Stre
         lookahead=lookahead,
         max_age=math.inf if finished or options.max_age is None else options.max_age,
         majority_per_minority=mix,
+        places_majority=plan.recent
+        or (not plan.synthesises and bool(plan.neighbours or plan.hint)),
         fills_recent=plan.recent and plan.fills_recent,
         fills_stored=plan.stored and plan.fills_stored,
         finished=bool(finished),

@@ -1,7 +1,7 @@
 """Arithmetic on 32 float32 values at once, for compiled code.
 
-Each lane holds one event and sums its own distance in field order, so the result is the same on
-any processor. LLVM maps the lanes onto whatever vector registers the machine has. A set of lanes
+Each lane holds one event and sums its own distance in a fixed order, so the result does not depend
+on its place. LLVM maps the lanes onto whatever vector registers the machine has. A set of lanes
 is an integer with one bit for each.
 """
 
@@ -18,6 +18,7 @@ ALL_LANES = (1 << LANES) - 1
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _BITS = ir.IntType(LANES)
+_LENGTH, _DATA = 2, 4  # members of Numba's array struct
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -71,7 +72,7 @@ def splat(builder: Any, value: Any) -> Any:
 
 @_operation(_lanes(types.float32[::1], types.int64))
 def load(builder: Any, array: Any, start: Any) -> Any:
-    data = builder.extract_value(array, 4)  # after meminfo, parent, nitems and itemsize
+    data = builder.extract_value(array, _DATA)
     return builder.load(builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer()), align=4)
 
 
@@ -85,10 +86,12 @@ def subtract(builder: Any, left: Any, right: Any) -> Any:
     return builder.fsub(left, right)
 
 
-@_operation(_lanes(_lanes, types.float32))
-def squared_gap(builder: Any, values: Any, value: Any) -> Any:
+@_operation(_lanes(_lanes, _lanes, types.float32))
+def add_squared_gap(builder: Any, total: Any, values: Any, value: Any) -> Any:
     gap = builder.fsub(values, _splat(builder, value))
-    return builder.fmul(gap, gap)
+    kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+    fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
+    return builder.call(fused, [gap, gap, total])
 
 
 @_operation(_lanes(_lanes, types.float32, types.float32))
@@ -130,3 +133,11 @@ def first_lane(builder: Any, lanes: Any) -> Any:
 @_operation(types.int64(types.int64))
 def count_lanes(builder: Any, lanes: Any) -> Any:
     return builder.ctpop(lanes)
+
+
+@_operation(types.void(types.float64[::1], types.float64[::1]))
+def copy_row(builder: Any, source: Any, target: Any) -> Any:
+    """Fill `target` from `source`. Slice assignment would allocate, in case they overlap."""
+    origin, destination = (builder.extract_value(row, _DATA) for row in (source, target))
+    cgutils.raw_memcpy(builder, destination, origin, builder.extract_value(target, _LENGTH), 8)
+    return cgutils.voidptr_t(None)

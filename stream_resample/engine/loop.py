@@ -5,8 +5,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from stream_resample.engine.compiled import compiled, inlined, kernel
-from stream_resample.engine.metric import copy_row, offer, place
+from stream_resample.engine.compiled import inlined, kernel
+from stream_resample.engine.lanes import copy_row
+from stream_resample.engine.metric import offer, place
 from stream_resample.engine.shelf import NONE, oldest_slot, pop_oldest
 from stream_resample.engine.stream import Stream, pending_slot, remember, store
 from stream_resample.engine.tally import count_arrival, count_verdict, review_roles
@@ -31,7 +32,8 @@ def loop_for(judge: Judge, make: Make) -> Loop:
 
     def loop(stream: Stream, rule: Any, count: int) -> int:
         tally = stream.tally
-        stream.outbox.count = stream.outbox.made_count = 0
+        if not stream.outbox.gathers:
+            stream.outbox.count = stream.outbox.made_count = 0
         for row in range(abs(count)):
             if count > 0:
                 _admit(stream, row)
@@ -75,21 +77,17 @@ def _admit(stream: Stream, row: int) -> None:
         stream.clock = inbox.times[row]
     event.index, event.time = inbox.indexes[row], stream.clock
     count_arrival(stream.tally, event.code)
-    if pending.rows.shape[1] or stream.fills_stored:
-        _shelve(stream, row, slot)
-
-
-@compiled
-def _shelve(stream: Stream, row: int, slot: int) -> None:
-    event, raw = stream.pending.events[slot], stream.inbox.rows[row]
+    raw = inbox.rows[row]
     if len(raw) and not stream.finished:
-        offer(stream.survey, raw, event.position)
-    copy_row(raw, stream.pending.rows[slot])
-    place(stream.metric, raw, stream.pending.points[slot])
+        offer(stream.survey, raw, position)
+    stores = stream.fills_stored and stream.tally.classes[event.code].minority
+    if stores or stream.places_majority:
+        copy_row(raw, pending.rows[slot])
+        place(stream.metric, raw, pending.points[slot])
     if stream.fills_recent:
-        remember(stream, event.position)
-    if stream.fills_stored and stream.tally.classes[event.code].minority:
-        store(stream, event.position)
+        remember(stream, position)
+    if stores:
+        store(stream, position)
 
 
 @inlined

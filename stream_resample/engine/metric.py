@@ -1,5 +1,6 @@
 """The space that distances are measured in, and the sample of events that it is fitted to."""
 
+import enum
 import math
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from stream_resample.engine.chance import scrambled
 from stream_resample.engine.compiled import compiled, inlined
+from stream_resample.engine.lanes import copy_row
 from stream_resample.engine.structs import Array, Floats, Ints, Rows, Singles, Struct, struct
 
 SURVEY_SIZE = 1024
@@ -20,12 +22,20 @@ FIELD = np.dtype(
         ("spread", "f8"),
         ("emphasis", "f8"),  # multiplies its part of a squared distance
         ("order", "f8"),  # sorts the axes
-        ("interpolated", "?"),
         ("whole", "?"),
         ("category", "?"),
     ],
     align=True,
 )
+
+
+class Blend(enum.IntEnum):
+    """How a synthetic event gets a field's value from its parents."""
+
+    FIRST = 0
+    BETWEEN = 1
+    ROUNDED = 2
+    NEARER = 3
 
 
 @struct
@@ -34,10 +44,13 @@ class Metric(Struct):
 
     columns: Ints
     numbers: int
-    centres: Floats
-    gains: Floats  # one over each number's spread
-    limits: Floats  # of each coordinate, either way
     mismatch: Singles  # by axis: what two different categories add to a squared distance
+    # By raw column, so that a whole row is worked on with vector instructions.
+    centres: Floats
+    gains: Floats
+    limits: Floats
+    blends: Ints
+    scaled: Singles  # scratch
 
 
 @struct
@@ -53,12 +66,6 @@ Points = Annotated[Array, np.float32, 2]
 
 
 @inlined
-def copy_row(source: Array, target: Array) -> None:
-    for column in range(len(target)):
-        target[column] = source[column]
-
-
-@inlined
 def offer(survey: Survey, row: Array, position: int) -> None:
     # Thinned by a hash and not by a fixed step, which a periodic stream could fall in with.
     if position < SURVEY_SIZE or scrambled(position) * 1.0 * survey.stride < 2.0**53:
@@ -69,12 +76,16 @@ def offer(survey: Survey, row: Array, position: int) -> None:
 @compiled
 def place(metric: Metric, row: Array, point: Array) -> None:
     """Write a raw row's coordinates. A missing number lies at its field's centre."""
-    columns, centres, gains, limits = metric.columns, metric.centres, metric.gains, metric.limits
-    for axis in range(metric.numbers):
+    centres, gains, limits, scaled = metric.centres, metric.gains, metric.limits, metric.scaled
+    for column in range(len(scaled)):
         # Centred while still float64: Unix times and amounts in cents overflow a float32.
-        value = row[np.uint64(columns[axis])]
-        scaled = min(max((value - centres[axis]) * gains[axis], -limits[axis]), limits[axis])
-        point[axis] = scaled if abs(value) < math.inf else 0.0
+        value, limit = (row[column] - centres[column]) * gains[column], limits[column]
+        value = limit if value > limit else value
+        value = -limit if value < -limit else value
+        scaled[column] = value if abs(row[column]) < math.inf else 0.0
+    columns = metric.columns
+    for axis in range(metric.numbers):
+        point[axis] = scaled[np.uint64(columns[axis])]
     for axis in range(metric.numbers, len(columns)):
         point[axis] = category_code(row[columns[axis]])
 

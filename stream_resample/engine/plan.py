@@ -19,8 +19,8 @@ class NoOptions(Struct):
 class Plan:
     judge: Judge
     """Compiled. Whether to keep the judged event. It sees minority events too."""
-    rule: Struct = field(default_factory=NoOptions)
-    """Passed to `judge` and `make`: the method's options, and any state of its own."""
+    rule: Any = field(default_factory=NoOptions)
+    """A struct, passed to `judge` and `make`: the method's options and its own state."""
     remembers: tuple[str, ...] = ()
     """The members of `rule` that are state, and are saved."""
     neighbours: int = 0

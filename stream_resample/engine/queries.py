@@ -28,8 +28,10 @@ RIVALS = -4  # every class but that of the event being judged
 
 @inlined
 def in_group(stream: Stream, code: int, group: int) -> bool:
-    if group >= EVERYONE:
-        return group == EVERYONE or group == code
+    if group == EVERYONE:
+        return True
+    if group >= 0:
+        return code == group
     if group == RIVALS:
         return code != stream.code
     return stream.tally.classes[code].minority == (group == MINORITY)  # type: ignore[no-any-return]

@@ -44,7 +44,7 @@ def is_minority_neighbour(
 
 @compiled
 def _reaches(stream: Stream, home: Shelf, slot: int, group: int, k: int, squared: float) -> bool:
-    if home.reach[slot] < math.inf:
+    if squared == home.reach[slot]:  # a tie, as among duplicates, which a short scan can settle
         read_point(home, slot, stream.scratch)
         position = home.events[slot].position
         if has_closer(stream, group, k, stream.scratch, position, squared, stream.position):

@@ -30,7 +30,7 @@ def quota(stream: Stream) -> float:
 @inlined
 def class_rate(stream: Stream, code: int) -> float:
     """The share of a majority class to keep, from earlier events only."""
-    return min(1.0, quota(stream) / max(stream.tally.classes[code].recent, 1))  # type: ignore[no-any-return]
+    return min(1.0, quota(stream) / max(stream.tally.classes[code].recent, 1))
 
 
 @inlined

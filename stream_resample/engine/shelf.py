@@ -14,13 +14,14 @@ from stream_resample.engine.compiled import compiled, inlined, kernel
 from stream_resample.engine.lanes import (
     LANES,
     add,
+    add_squared_gap,
+    copy_row,
     cost_if_different,
     first_lane,
     load,
     splat,
-    squared_gap,
 )
-from stream_resample.engine.metric import Metric, copy_row, place
+from stream_resample.engine.metric import Metric, place
 from stream_resample.engine.structs import (
     Array,
     Rows,
@@ -194,9 +195,17 @@ def distances(shelf: Shelf, page: int, point: Array) -> Any:
     metric, points = shelf.metric, shelf.points
     axes = len(metric.columns)
     start = page * axes * LANES
-    total = splat(0.0)
-    for axis in range(metric.numbers):
-        total = add(total, squared_gap(load(points, start + axis * LANES), point[axis]))
+    # Four running sums, so that one addition need not wait for the last.
+    a = b = c = d = splat(0.0)
+    for group in range(metric.numbers // 4):
+        axis, at = 4 * group, start + 4 * group * LANES
+        a = add_squared_gap(a, load(points, at), point[np.uint64(axis)])
+        b = add_squared_gap(b, load(points, at + LANES), point[np.uint64(axis + 1)])
+        c = add_squared_gap(c, load(points, at + 2 * LANES), point[np.uint64(axis + 2)])
+        d = add_squared_gap(d, load(points, at + 3 * LANES), point[np.uint64(axis + 3)])
+    for axis in range(metric.numbers & ~3, metric.numbers):
+        a = add_squared_gap(a, load(points, start + axis * LANES), point[np.uint64(axis)])
+    total = add(add(a, b), add(c, d))
     for axis in range(metric.numbers, axes):
         codes = load(points, start + axis * LANES)
         total = add(total, cost_if_different(codes, point[axis], metric.mismatch[axis]))

@@ -52,6 +52,7 @@ class Outbox(Struct):
     count: int
     made_rows: Rows  # a row for each synthetic event; NaN where it copies its first parent
     made_count: int
+    gathers: bool  # over several runs of the loop, where otherwise each starts afresh
 
 
 @struct
@@ -91,6 +92,7 @@ class Stream(Struct):
     lookahead: int
     max_age: float
     majority_per_minority: float
+    places_majority: bool  # False if only stored events need a point
     fills_recent: bool
     fills_stored: bool
     finished: bool  # judging a whole data set, where selection waits for all the scores

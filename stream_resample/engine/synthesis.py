@@ -13,6 +13,7 @@ import numpy as np
 from stream_resample.engine.compiled import compiled, inlined
 from stream_resample.engine.lanes import LANES, at_most, first_lane, load, subtract
 from stream_resample.engine.loop import emit
+from stream_resample.engine.metric import Blend
 from stream_resample.engine.queries import nearest_to
 from stream_resample.engine.shelf import NONE, distances, find, oldest_slot, read_point
 from stream_resample.engine.stream import Stream, uniform
@@ -122,29 +123,27 @@ def towards_neighbour(
 @compiled
 def blend(stream: Stream, first: Array, second: Array, gap: float, row: Array) -> None:
     """The values that differ from `first`, `gap` of the way to `second`, and NaN elsewhere."""
-    fields = stream.fields
-    for column in range(len(row)):
-        field, start, end = fields[column], first[column], second[column]
-        value = math.nan
-        if field.interpolated and 0 < abs(end - start) < math.inf:
-            if field.category:
-                value = end if gap > 0.5 else math.nan
-            else:
-                value = start + gap * (end - start)
-                if field.whole and start == np.rint(start) and end == np.rint(end):
-                    value = np.rint(value)
-        row[column] = value
+    blends = stream.metric.blends
+    for column in range(len(blends), len(row)):  # fields newer than the last revision
+        row[column] = math.nan
+    for column in range(len(blends)):
+        how, start, end = blends[column], first[column], second[column]
+        value = start + gap * (end - start)
+        rounds = (how == Blend.ROUNDED) & (start == np.rint(start)) & (end == np.rint(end))
+        value = np.rint(value) if rounds else value
+        value = end if how == Blend.NEARER else value
+        stays = (how == Blend.FIRST) | ((how == Blend.NEARER) & (gap <= 0.5)) | (start == end)
+        row[column] = value if (abs(end - start) < math.inf) & (not stays) else math.nan
 
 
 @inlined
 def _draw_seed(stream: Stream, rule: Synthesis) -> int:
-    cumulative, low, span = rule.cumulative, 0, rule.seed_count
-    target = uniform(stream) * cumulative[span - 1]
-    while span > 1:  # a binary search with no branch to mispredict
-        half = span // 2
-        low += half * (cumulative[low + half - 1] <= target)
-        span -= half
-    return rule.seeds[low]  # type: ignore[no-any-return]
+    cumulative, chance = rule.cumulative[: rule.seed_count], uniform(stream)
+    target, seed = chance * cumulative[-1], int(chance * rule.seed_count)
+    # That first guess is right whenever the seeds weigh the same.
+    if cumulative[seed] <= target or (seed and cumulative[seed - 1] > target):
+        seed = int(np.searchsorted(cumulative, target, side="right"))
+    return rule.seeds[seed]  # type: ignore[no-any-return]
 
 
 @compiled

@@ -19,6 +19,9 @@ class FrameTable(Table):
         self.frame = frame
         self.native = frame.to_native()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return frame_table, (self.native,)
+
     def rows(self) -> list[Any]:
         names = self.frame.columns
         columns = [self.frame.get_column(name).to_list() for name in names]
@@ -76,6 +79,9 @@ class SeriesTable(FrameTable):
         self.frame, self.name = frame, name
         self.series = frame.get_column("label")
         self.native = self.series.alias(name).to_native()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return series_table, (self.native,)
 
     def rows(self) -> list[Any]:
         return self.series.to_list()
@@ -170,7 +176,7 @@ def _with_values(column: nw.Series[Any], where: Array, values: Array) -> nw.Seri
     if backend.is_pandas_like():
         native = column.to_native().copy()
         native.iloc[where] = new.to_native().astype(native.dtype).array
-        return nw.from_native(native, series_only=True)
+        return nw.from_native(native, series_only=True)  # type: ignore[no-any-return]
     return column.scatter(where, new.cast(dtype))
 
 

@@ -31,7 +31,7 @@ _SUMMARY = np.dtype(
         ("spread", "f8"),
         ("lowest", "f8"),
         ("highest", "f8"),
-        ("trend", "f8"),  # correlation with stream order
+        ("trend", "f8"),  # from -1 to 1: how often a value is above one from a while before
         ("unevenness", "f8"),  # Kolmogorov-Smirnov distance from a uniform distribution
         ("match_rate", "f8"),  # how often two events share a value
         ("checksum", "f8"),
@@ -71,7 +71,7 @@ def differ(old: Array, new: Array) -> bool:
         if before.use != after.use or before.whole != after.whole:
             return True
         if after.use == Use.NUMBER and (
-            not 0.8 < after.spread / before.spread < 1.25
+            not 0.7 < after.spread / before.spread < 1.4
             or abs(after.centre - before.centre) > after.spread / 2
         ):
             return True
@@ -108,7 +108,6 @@ def _decide(
             field.use >= Use.CLOCK and used + even == 0
         ):
             field.use = Use.CATEGORY if field.category else Use.NUMBER
-        field.interpolated = Use.ABSENT < field.use < Use.CLOCK
 
 
 @inlined
@@ -116,8 +115,10 @@ def _use_of_number(summary: Any, scale: bool) -> int:
     count, span = summary.count, summary.highest - summary.lowest
     flag = summary.whole and summary.lowest == 0 and summary.highest == 1
     counter = summary.whole and count >= 6 and max(summary.rises, summary.falls) == count - 1
-    one_way = min(summary.rises, summary.falls) == 0 or abs(summary.trend) > 0.97
-    if counter or (count >= 16 and one_way and not flag):
+    one_way = min(summary.rises, summary.falls) == 0 or abs(summary.trend) > 0.95
+    # A price index that steps up each month is no clock, though a day number is.
+    ticks = summary.distinct > count / 4 or (summary.whole and not flag)
+    if counter or (count >= 16 and one_way and ticks):
         return Use.CLOCK.value
     if scale and summary.whole and count >= 16:
         card_number = abs(summary.median) >= 1e11 and span >= 1e9
@@ -180,9 +181,9 @@ def _summarise_values(values: Array, summary: Any) -> tuple[float, float]:
 
 @compiled
 def _summarise_order(values: Array, low: float, high: float, summary: Any) -> None:
-    count, median = summary.count, summary.median
+    count, median, lag = summary.count, summary.median, max(len(values) // 8, 1)
     total = squares = moment = 0.0
-    seen = rises = falls = 0
+    rises = falls = pairs = trend = 0
     last = math.nan
     for row in range(len(values)):
         value = values[row]
@@ -193,12 +194,13 @@ def _summarise_order(values: Array, low: float, high: float, summary: Any) -> No
             deviation = min(max(value, low), high) - median
             total += deviation
             squares += deviation * deviation
-            moment += deviation * seen
-            seen += 1
+            moment += deviation * row
+            if row >= lag and abs(values[row - lag]) < math.inf:
+                pairs += 1
+                trend += int(value > values[row - lag]) - int(value < values[row - lag])
     summary.rises, summary.falls, summary.checksum = rises, falls, moment + median
+    summary.trend = trend / max(pairs, 16)
     variance = squares / count - (total / count) ** 2
     if high > low and variance > 0:
         summary.spread = math.sqrt(variance)
-        covariance = (moment - total * (count - 1) / 2) / count
-        summary.trend = covariance / (summary.spread * count / math.sqrt(12))
     summary.spread = max(summary.spread, 1 / _LARGEST)

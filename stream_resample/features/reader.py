@@ -22,6 +22,7 @@ from stream_resample.features.values import (
     seconds,
     shown,
 )
+from stream_resample.methods import suggestion
 
 if TYPE_CHECKING:
     import narwhals as nw
@@ -169,6 +170,13 @@ class Reader:
 
     def _read_columns(self, columns: dict[Any, tuple[Kind | None, Any]], table: Any) -> Readings:
         """Each column is numbers of a known kind, or else a list of values to take one by one."""
+        if (
+            self.options.features
+            and not (columns.keys() | self.kinds) & self.options.named_features
+        ):
+            name, present = self.options.features[0], getattr(table, "columns", None) or columns
+            hint = suggestion(str(name), list(map(str, present)))
+            raise BadEventError(name, f"no field named in features is in the table; {hint}")
         first_kinds = {}
         for name, (kind, values) in columns.items():
             if name not in self.kinds and self._wants(name):

@@ -77,7 +77,7 @@ def blended(
     x = detached(first)
     for name, value in zip(names, values, strict=False):
         if value == value:
-            kind = type(x.get(name))
+            kind: Any = type(x.get(name))
             if name in categories:
                 x[name] = partner[name]
             elif kind is float or (kind is int and not value.is_integer()):
@@ -134,7 +134,7 @@ class ArrayTable(Table):
         return ArrayTable(self.native.take(rows, axis=0) if contiguous else self.native[rows])
 
     def numbers(self) -> Array | None:
-        return self.native if self.native.dtype.kind in "biuf" else None  # type: ignore[no-any-return]
+        return self.native if self.native.dtype.kind in "biuf" else None
 
     def after(self, earlier: Table) -> Table:
         front = earlier.native
@@ -157,24 +157,25 @@ class ArrayTable(Table):
         if self.native.dtype.kind not in "biuf" or self.native.dtype == np.float16 or not numbered:
             return self.take(rows[:0]).after(ListTable(self.rows()).synthesised(rows, changes))
         taken = self.take(rows)
-        columns = np.array(changes.names, np.int64)
-        is_category = np.array([name in changes.categories for name in changes.names])
-        values = np.ascontiguousarray(changes.values)
-        _overwrite(taken.native, changes.where, columns, values)
-        for column in np.flatnonzero(is_category):
+        values = changes.values
+        if changes.names != list(range(self.native.shape[1])) or not values.flags.c_contiguous:
+            values = np.full((len(values), self.native.shape[1]), np.nan)
+            values[:, np.array(changes.names)] = changes.values
+        _overwrite(taken.native, changes.where, values)
+        for column in np.array(list(changes.categories), np.int64):
             swapped = ~np.isnan(values[:, column])
-            donated = self.native[changes.partners[swapped], columns[column]]
-            taken.native[changes.where[swapped], columns[column]] = donated
+            donated = self.native[changes.partners[swapped], column]
+            taken.native[changes.where[swapped], column] = donated
         return taken
 
 
 @kernel
-def _overwrite(matrix: Array, rows: Array, columns: Array, values: Array) -> None:
+def _overwrite(matrix: Array, rows: Array, values: Array) -> None:
     for made in range(len(rows)):
-        row = matrix[rows[made]]
-        for field in range(len(columns)):
-            if not np.isnan(values[made, field]):
-                row[columns[field]] = values[made, field]
+        row, new = matrix[rows[made]], values[made]
+        for column in range(len(new)):
+            if not np.isnan(new[column]):
+                row[column] = new[column]
 
 
 def _narrowed(array: Array, dtype: np.dtype[Any]) -> Array:

@@ -40,7 +40,8 @@ def kind_of(value: Any) -> Kind | None:
     if isinstance(value, str | bytes | enum.Enum):
         return Kind.TEXT
     if isinstance(value, _NUMBERS) and not isinstance(value, np.timedelta64):
-        return Kind.NUMBER if abs(value) < 2**1023 * 2 - 2**970 else None  # type: ignore[operator]
+        finite = abs(value) < 2**1023 if isinstance(value, int) else math.isfinite(value)
+        return Kind.NUMBER if finite else None
     return Kind.TIME if isinstance(value, dt.date | np.datetime64) else Kind.NESTED
 
 

@@ -18,7 +18,8 @@ from stream_resample.errors import SettingsError
 from stream_resample.features.labels import Labels
 from stream_resample.features.reader import Reader, Readings
 from stream_resample.flow.intake import take_in
-from stream_resample.flow.stage import hinted, materialise
+from stream_resample.flow.output import materialise
+from stream_resample.flow.stage import hinted
 from stream_resample.methods import suggestion
 from stream_resample.sample import Batch
 
@@ -53,7 +54,7 @@ class DataSet:
         if len(protected) and sampler.minority is None:
             protected[np.bincount(chunk.codes).argmin()] = True
         elif len(protected) and not protected.any():
-            hint = suggestion(str(sampler.minority[0]), list(map(str, labels.codes)))  # type: ignore[index]
+            hint = suggestion(str(sampler.minority[0]), list(map(str, labels.codes)))
             raise SettingsError(f"no event has a label in minority={sampler.minority}; {hint}")
         return cls(chunk.batch, chunk.codes, labels, reader, protected)
 
@@ -70,7 +71,7 @@ class DataSet:
         return [np.flatnonzero(self.codes == code) for code in np.flatnonzero(~self.protected)]
 
     def quota(self, majority_per_minority: float) -> int:
-        return math.floor(majority_per_minority * self.sizes[self.protected].min() + 1e-9)
+        return math.floor(majority_per_minority * int(self.sizes[self.protected].min()) + 1e-9)
 
     def protecting(self, classes: Array) -> DataSet:
         return dataclasses.replace(self, protected=classes)
@@ -88,7 +89,7 @@ class DataSet:
         if rows is not None:
             codes, indexes, readings = codes[rows], indexes[rows], readings and readings.take(rows)
         engine.feed(codes, indexes, readings)
-        kept = engine.drain().emissions["position"]
+        kept = engine.drain().emissions["position"].copy()
         scores = engine.stream.scores[: len(codes)]
         return Verdicts(kept if rows is None else rows[kept], scores, engine)
 
@@ -106,7 +107,7 @@ class DataSet:
         for name, values in columns.items():
             emissions[name] = values[emissions["position"]] if np.ndim(values) else values
         output = Output(emissions, np.zeros((0, 0)) if made is None else made.made_rows)
-        batch = materialise(self.batch, 0, output, self.reader)
+        batch = materialise(self.batch, output, self.reader)
         return dataclasses.replace(self, batch=batch, codes=self.codes[emissions["position"]])
 
     def keeping_lowest(self, scores: Array, majority_per_minority: float) -> DataSet:

@@ -40,6 +40,8 @@ class Flow:
         self.blank = Batch.of([])  # no events, in the containers last used
         self._codes = self.labels.codes
         self._push_one = self.stages[0].push_one
+        alone = len(engines) == 1 and self.stages[0].only_counts
+        self._counting_stage = self.stages[0] if alone else None
         self._tilted = [stage for stage in self.stages if stage.engine.plan.tilt is not None]
         self._width = 0
 
@@ -52,8 +54,13 @@ class Flow:
             x = _as_mapping(x)
         if type(w) is not float or w != 1.0:
             w = checked_weight(w)
-        samples = self._push_one(x, y, code, self.next_index, w)
-        self.next_index += 1
+        index, stage = self.next_index, self._counting_stage
+        if stage is None:
+            samples = self._push_one(x, y, code, index, w)
+        else:  # `push_one` in place: that call alone would be a third of the cost
+            stage.codes[0] = code
+            samples = stage.emitted(1, Sample(x, y, index, w)) if stage.run(1) else ()
+        self.next_index = index + 1
         return samples
 
     def resample_many(self, X: Any, y: Any, w: Any) -> Batch:

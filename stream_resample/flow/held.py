@@ -28,10 +28,10 @@ class Held:
             return self.batch
         return self.batch.take(np.searchsorted(self.positions, needed))
 
-    def keep_samples(self, needed: Array) -> None:
-        self.samples = {position: self.samples[position] for position in needed.tolist()}
+    def forget_all_but(self, needed: Array, another: int) -> None:
+        for position in self.samples.keys() - {*needed.tolist(), another}:
+            del self.samples[position]
 
-    def keep_rows(self, pool: Batch, positions: Array, needed: Array) -> None:
-        rows = np.searchsorted(positions, needed)
+    def keep_rows(self, pool: Batch, rows: Array, needed: Array) -> None:
         self.batch = pool.take(rows, pool.features.take(rows).detached())
         self.samples, self.positions = {}, needed

@@ -17,39 +17,60 @@ from typing import Any
 
 import numpy as np
 
-from stream_resample.engine.compiled import compiled, kernel
 from stream_resample.engine.structs import Array, enlarged
+from stream_resample.learning.fitting import RATE, SCORE, TILT, fitted
 
 _AUDIT_SIZE = 2048
 _AUDITS_PER_MINORITY = 5
 _LONGEST_STRIDE = 128
 _SHORTEST_STRIDE = 16  # for a class that fills the stream, once the audit is under way
-_PRIOR = (10.0, 10.0, 2.0)  # how hard slope, trust and each bias are pulled towards their defaults
-_LOWEST_SLOPE = 0.05  # so that calibration never reverses or erases the ranking
+_ENOUGH_MINORITY = 200  # audits; once there are this many newer ones, old ones only add lag
 _CERTAIN = 10.0  # log-odds past this count for less and less
-_SCORE, _TILT, _RATE = range(3)
+
+_Scored = tuple[dict[Any, float], dict[Any, float], int, float]  # scores, tilts, class, weight
+
+
+class _Audit:
+    """A ring of events as they were scored before being learned, weighted to match the stream."""
+
+    def __init__(self) -> None:
+        self.terms = np.zeros((0, 3, 0))
+        self.outcomes = np.zeros(0, np.int64)
+        self.weights = np.zeros(0)
+        self._taken = 0
+
+    def extend(self, events: list[_Scored], labels: list[Any], rates: Array) -> None:
+        events, known = events[-_AUDIT_SIZE:], self.terms.shape[2]
+        size = min(self._taken + len(events), _AUDIT_SIZE)
+        self.terms = enlarged(self.terms, (size, 3, len(labels)))
+        self.terms[:, SCORE, known:] = _softened_log(0.0)
+        self.outcomes, self.weights = (enlarged(a, (size,)) for a in (self.outcomes, self.weights))
+        if events:
+            rows = np.arange(self._taken, self._taken + len(events)) % _AUDIT_SIZE
+            self._taken += len(events)
+            scores, tilts, self.outcomes[rows], self.weights[rows] = zip(*events, strict=True)
+            for code, label in enumerate(labels):
+                self.terms[rows, SCORE, code] = [_softened_log(s.get(label, 0.0)) for s in scores]
+                self.terms[rows, TILT, code] = [tilt.get(label, 0.0) for tilt in tilts]
+            self.terms[rows, RATE] = rates
 
 
 class Calibrator:
     def __init__(self, window: int) -> None:
         self.waits: dict[Any, int] = {}  # by label: events to pass before the next audit
-        self.learned: dict[Any, float] = collections.defaultdict(float)
-        self._horizon = max(window, 2000)
-        self._strides: dict[Any, int] = {}
+        self.learned: dict[Any, float] = collections.defaultdict(float)  # recent weight, by label
         self._seen: dict[Any, float] = collections.defaultdict(float)
+        self._horizon = max(window, 2000)
         self._codes: dict[Any, int] = {}
-        self._fresh: list[tuple[dict[Any, float], dict[Any, float], int, float]] = []
-        self._unfitted_events = 0
-        self._events = 0
-        self._audits = 0
-        self._terms = np.zeros((0, 3, 0))
-        self._outcomes = np.zeros(0, np.int64)
-        self._weights = np.zeros(0)
-        self._rates = np.zeros(0)
-        self._fit = np.ones(2)  # slope, trust, then a bias for each class
+        self._strides: dict[Any, int] = {}
+        self._next_strides: dict[Any, int] = {}
+        self._audit = _Audit()
+        self._fresh: list[_Scored] = []
+        self._events = self._fresh_events = 0
+        self._recent_events = 0.0
+        self._fit = np.ones(2)
         self._slope = self._trust = 1.0
         self._offsets: dict[Any, float] = {}
-        self._next_strides: dict[Any, int] = {}
 
     def corrected(self, scores: dict[Any, float], tilts: dict[Any, float]) -> dict[Any, float]:
         logs = {
@@ -70,149 +91,48 @@ class Calibrator:
         self._strides[y] = following = self._next_strides.get(y, 1)
         self.waits[y] = following - 1
         self._seen[y] += stride * w
-        self._unfitted_events += stride
+        self._fresh_events += stride
         if y in scores:
             self._fresh.append((dict(scores), tilts, code, stride * w))
-        if self._unfitted_events >= min(max(self._events // 8, 16), self._horizon // 4):
+        if self._fresh_events >= min(max(self._events // 8, 16), self._horizon // 2):
             self._refit()
 
     def _refit(self) -> None:
-        labels = list(self._codes)
-        self._store_fresh(labels)
-        seen = np.array([self._seen[label] for label in labels])
+        labels, audit, fresh_events = list(self._codes), self._audit, self._fresh_events
+        seen, learned = (np.array([mass[y] for y in labels]) for mass in (self._seen, self.learned))
+        self._events += fresh_events
+        self._recent_events += fresh_events
+        mean_weight = seen.sum() / self._recent_events or 1.0
         # One event's worth on both sides keeps the rate of a barely seen class near 1.
-        self._rates = np.log((np.array([self.learned[label] for label in labels]) + 1) / (seen + 1))
-        self._fit = _fitted(self._fit, self._terms, self._outcomes, self._weights)
+        rates = np.log((learned + mean_weight) / (seen + mean_weight))
+        audit.extend(self._fresh, labels, rates)
+        start = enlarged(self._fit, (2 + len(labels),))
+        self._fit = fitted(start, audit.terms, audit.outcomes, audit.weights / mean_weight)
         self._slope, self._trust = self._fit[:2].tolist()
-        self._offsets = dict(zip(labels, (self._fit[2:] - self._rates).tolist(), strict=True))
+        self._offsets = dict(zip(labels, (self._fit[2:] - rates).tolist(), strict=True))
+        self._fresh, self._fresh_events = [], 0
+        shares = seen / (mean_weight * self._recent_events)
+        self._forget(fresh_events, 1 - shares.max())
+        self._space_audits(labels, shares)
 
-        self._events += self._unfitted_events
-        fading = math.exp(-self._unfitted_events / self._horizon)
+    def _forget(self, events: int, minority_share: float) -> None:
+        fading = math.exp(-events / self._horizon)
+        self._recent_events *= fading
+        for masses in (self._seen, self.learned):
+            for label in masses:
+                masses[label] *= fading
         # A young model changes quickly, so its old scores say little about it.
-        self._weights *= math.exp(-self._unfitted_events / min(self._events / 4, 4 * self._horizon))
-        self._unfitted_events = 0
-        for label in labels:
-            self._seen[label] *= fading
-            self.learned[label] *= fading
-        shares = seen / max(seen.sum(), 1e-300)
+        enough = max(_ENOUGH_MINORITY / max(minority_share, 1e-9), self._horizon / 2)
+        self._audit.weights *= math.exp(-events / min(self._events / 4, 4 * self._horizon, enough))
+
+    def _space_audits(self, labels: list[Any], shares: Array) -> None:
         longest = 1 / (_AUDITS_PER_MINORITY * max(1 - shares.max(), 1e-9))
         longest = min(max(longest, _SHORTEST_STRIDE), _LONGEST_STRIDE, self._events / 100)
-        self._next_strides = dict(
-            zip(labels, (1 + shares * longest).astype(int).tolist(), strict=True)
-        )
-
-    def _store_fresh(self, labels: list[Any]) -> None:
-        fresh, self._fresh = self._fresh[-_AUDIT_SIZE:], []
-        size, classes = min(self._audits + len(fresh), _AUDIT_SIZE), len(labels)
-        known = self._terms.shape[2]
-        self._terms = enlarged(self._terms, (size, 3, classes))
-        self._terms[:, _SCORE, known:] = _softened_log(0.0)
-        self._outcomes = enlarged(self._outcomes, (size,))
-        self._weights = enlarged(self._weights, (size,))
-        self._rates, self._fit = (
-            enlarged(self._rates, (classes,)),
-            enlarged(self._fit, (2 + classes,)),
-        )
-        if fresh:
-            rows = np.arange(self._audits, self._audits + len(fresh)) % _AUDIT_SIZE
-            self._audits += len(fresh)
-            scores, tilts, self._outcomes[rows], self._weights[rows] = zip(*fresh, strict=True)
-            for code, label in enumerate(labels):
-                self._terms[rows, _SCORE, code] = [_softened_log(s.get(label, 0.0)) for s in scores]
-                self._terms[rows, _TILT, code] = [tilt.get(label, 0.0) for tilt in tilts]
-            self._terms[rows, _RATE] = self._rates
+        strides = (1 + shares * longest).astype(int).tolist()
+        self._next_strides = dict(zip(labels, strides, strict=True))
 
 
 def _softened_log(score: float) -> float:
     """Keeps the order of extreme scores, without letting a few of them decide the fit."""
     log = math.log(score) if score > 0 else -750.0
     return log if log > -_CERTAIN else -_CERTAIN - math.log1p(-_CERTAIN - log)
-
-
-def _fitted(start: Array, terms: Array, outcomes: Array, weights: Array) -> Array:
-    """Newton steps on the audit's penalised log loss, shortened until they lower it."""
-    size = len(start)
-
-    def measured(fit: Array) -> tuple[float, Array, Array]:
-        gradient, curvature = np.zeros(size), np.zeros((size, size))
-        loss = _measure(fit, terms, outcomes, weights, gradient, curvature, np.empty((3, size)))
-        return loss, gradient, curvature
-
-    fit, (loss, gradient, curvature) = start, measured(start)
-    for _ in range(8):
-        step = np.linalg.solve(curvature, gradient)
-        if step @ gradient < 0.05:
-            return _bounded(fit - step)
-        for _ in range(12):
-            trial = _bounded(fit - step)
-            if (measures := measured(trial))[0] < loss:
-                fit, (loss, gradient, curvature) = trial, measures
-                break
-            step /= 2
-    return fit
-
-
-def _bounded(fit: Array) -> Array:
-    fit[0] = max(fit[0], _LOWEST_SLOPE)
-    return fit
-
-
-@kernel
-def _measure(
-    fit: Array,
-    terms: Array,
-    outcomes: Array,
-    weights: Array,
-    gradient: Array,
-    curvature: Array,
-    scratch: Array,
-) -> float:
-    loss = 0.0
-    for i in range(len(fit)):
-        pull, gap = _PRIOR[min(i, 2)], fit[i] - (i < 2)
-        loss += pull * gap * gap / 2
-        gradient[i] += pull * gap
-        curvature[i, i] += pull
-    for row in range(len(weights)):
-        loss += _add_event(
-            fit, terms[row], outcomes[row], weights[row], gradient, curvature, scratch
-        )
-    return loss
-
-
-@compiled
-def _add_event(
-    fit: Array,
-    terms: Array,
-    y: int,
-    weight: float,
-    gradient: Array,
-    curvature: Array,
-    scratch: Array,
-) -> float:
-    classes, odds, mean = terms.shape[1], scratch[0], scratch[1]
-    highest = -math.inf
-    for c in range(classes):
-        odds[c] = (
-            fit[0] * terms[_SCORE, c] - fit[1] * terms[_TILT, c] - terms[_RATE, c] + fit[2 + c]
-        )
-        highest = max(highest, odds[c])
-    loss, total = highest - odds[y], 0.0
-    for c in range(classes):
-        odds[c] = math.exp(odds[c] - highest) if odds[c] < highest else 1.0
-        total += odds[c]
-    mean[0] = mean[1] = 0.0
-    for c in range(classes):
-        p, score, tilt = odds[c] / total, terms[_SCORE, c], -terms[_TILT, c]
-        mean[0] += p * score
-        mean[1] += p * tilt
-        mean[2 + c] = p
-        for i, term in ((0, score), (1, tilt), (2 + c, 1.0)):
-            gradient[i] += weight * (p - (c == y)) * term
-            curvature[i, 0] += weight * p * term * score
-            curvature[i, 1] += weight * p * term * tilt
-            curvature[i, 2 + c] += weight * p * term
-    for i in range(len(fit)):
-        for j in range(len(fit)):
-            curvature[i, j] -= weight * mean[i] * mean[j]
-    return weight * (loss + math.log(total))  # type: ignore[no-any-return]

@@ -1,8 +1,9 @@
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 from river import base
 
@@ -16,6 +17,7 @@ from stream_resample.samplers.base import Sampler
 
 # These take `w` among their keyword arguments and then drop it (river 0.28).
 _IGNORE_WEIGHTS = {"ARFClassifier", "SRPClassifier"}
+_NEVER = 2**62
 
 
 class ResampledClassifier(base.Wrapper[Any], base.Classifier):
@@ -51,8 +53,9 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
         self.sampler = sampler
         self.classifier = classifier
         self.calibrate = calibrate
+        self._flow = sampler._flow
         self._takes_weights = _takes_weights(classifier)
-        if any(stage.engine.plan.weighs for stage in sampler._flow.stages):
+        if any(stage.engine.plan.weighs for stage in self._flow.stages):
             self._require_weights()
         self._calibrator = Calibrator(sampler.window)
 
@@ -65,7 +68,7 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
         except (KeyError, TypeError):
             wait = 0
         if wait:
-            samples = self.sampler._flow.resample_one(x, y, w)
+            samples = self._flow.resample_one(x, y, w)
             waits[y] = wait - 1
         else:
             samples = self._resample_with_audit(x, y, w)
@@ -74,7 +77,7 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = None, **kwargs: Any) -> None:
         """Learn a chunk event by event, so the model does not depend on how the stream is cut."""
-        flow = self.sampler._flow
+        flow = self._flow
         # Checked against copies, so that a bad event stops the chunk before any of it is learned.
         labels = Labels(self.sampler.minority or (), self.sampler.unlabelled or ())
         labels.add(list(flow.labels.codes))
@@ -97,7 +100,7 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
         scores: dict[Any, float] = self.classifier.predict_proba_one(x, **kwargs)
         if not self.calibrate:
             return scores
-        return self._calibrator.corrected(scores, self.sampler._flow.tilts(x))
+        return self._calibrator.corrected(scores, self._flow.tilts(x))
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
         try:
@@ -105,10 +108,28 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
         except NotImplementedError:  # a classifier with no probabilities
             return self.classifier.predict_one(x, **kwargs)
 
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        twin = super().clone(new_params)
+        if include_attributes:
+            twin._calibrator = copy.deepcopy(self._calibrator)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_flow"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _flow=state["sampler"]._flow)
+
     def _resample_with_audit(self, x: dict[Any, Any], y: Any, w: float) -> Sequence[Sample]:
-        flow = self.sampler._flow
-        if not self.calibrate or flow.labels.is_unlabelled(y):
+        flow = self._flow
+        if flow.labels.is_unlabelled(y):
             return flow.resample_one(x, y, w)
+        if not self.calibrate:
+            samples = flow.resample_one(x, y, w)
+            self._calibrator.waits[y] = _NEVER
+            return samples
         # Scored before it is sampled or learned, as it would be in production.
         tilts = flow.tilts(x)
         samples = flow.resample_one(x, y, w)

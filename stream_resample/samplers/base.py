@@ -131,11 +131,16 @@ class Sampler(Options, base.Base):
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"options": self._options(), "state": storage.pack(state.capture(self._flow))}
+        return {
+            "options": self._options(),
+            "format": storage.FORMAT_VERSION,
+            "state": state.capture(self._flow),
+        }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         self.__init__(**saved["options"])  # type: ignore[misc]
-        state.restore(self._flow, storage.unpack(saved["state"]))
+        storage.check_version(saved["format"])
+        state.restore(self._flow, saved["state"])
 
     def _options(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

@@ -2,7 +2,7 @@ import math
 from typing import Any, Literal
 
 from stream_resample.engine.compiled import inlined
-from stream_resample.engine.metric import copy_row
+from stream_resample.engine.lanes import copy_row
 from stream_resample.engine.plan import Plan
 from stream_resample.engine.queries import RIVALS, count_rivals, nearest
 from stream_resample.engine.shelf import NONE

@@ -70,6 +70,6 @@ class Chain(Composite):
         shared = {n: value for n, value in self._changed_options().items() if n != "steps"}
         methods = []
         for number, step in enumerate(self.steps):
-            seed = {} if self.seed is None else {"seed": self.seed + (number << 32)}
+            seed: dict[str, Any] = {} if self.seed is None else {"seed": self.seed + (number << 32)}
             methods += dataclasses.replace(step, **shared | seed)._methods()
         return methods

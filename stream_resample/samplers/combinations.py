@@ -21,8 +21,10 @@ class OneSidedSelection(Composite):
     n_seeds_S: Count = 1
 
     def _methods(self) -> list[Method]:
-        own = {"n_neighbors": self.n_neighbors, "n_seeds_S": self.n_seeds_S}
-        return [CondensedNearestNeighbour(**own | self._shared()), TomekLinks(**self._shared())]
+        condense = CondensedNearestNeighbour(
+            n_neighbors=self.n_neighbors, n_seeds_S=self.n_seeds_S, **self._shared()
+        )
+        return [condense, TomekLinks(**self._shared())]
 
 
 class _CleanedSMOTE(Composite):
@@ -55,7 +57,8 @@ class SMOTETomek(_CleanedSMOTE):
 
     References
     ----------
-    Batista, Bazzan and Monard, "Balancing training data for automated annotation of keywords", 2003.
+    Batista, Bazzan and Monard, "Balancing training data for automated annotation of
+    keywords", 2003.
     """
 
     def _methods(self) -> list[Method]:

@@ -53,14 +53,14 @@ class Configured:
     __dataclass_fields__: typing.ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)  # type: ignore[call-overload]
+        dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
         assign = cls.__init__
 
         @functools.wraps(assign)
         def checked_init(self: Any, **options: Any) -> None:
             assign(self, **{name: _checked(cls, name, value) for name, value in options.items()})
 
-        cls.__init__ = checked_init  # type: ignore[method-assign,assignment]
+        cls.__init__ = checked_init  # type: ignore[method-assign]
 
 
 def _checked(cls: type[Configured], name: str, value: Any) -> Any:
@@ -79,7 +79,8 @@ def _checked(cls: type[Configured], name: str, value: Any) -> Any:
 
 @functools.cache
 def _adapter(field: dataclasses.Field[Any]) -> pydantic.TypeAdapter[Any]:
-    return pydantic.TypeAdapter(field.type, config={"arbitrary_types_allowed": True})
+    hint: Any = field.type
+    return pydantic.TypeAdapter(hint, config={"arbitrary_types_allowed": True})
 
 
 class Options(Configured):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_resample.engine import synthesis
-from stream_resample.engine.engine import Output, joined
+from stream_resample.engine.engine import Output
 from stream_resample.engine.loop import Judge, Make
 from stream_resample.engine.plan import Plan
 from stream_resample.flow.finished import DataSet
@@ -37,7 +37,7 @@ class OverSampler(Method):
         return data.keeping(np.arange(len(data.codes)), self._make_up_shortfalls(data))
 
     def _shortfalls(self, data: DataSet) -> Any:
-        """By class. As in imbalanced-learn, every smaller class grows, unless `minority` is given."""
+        """By class. All smaller classes grow, as in imbalanced-learn, or the named ones."""
         sizes = data.sizes
         grows = sizes < sizes.max() if self.minority is None else data.protected
         target = math.floor(sizes.max() / self.majority_per_minority + 1e-9)
@@ -46,12 +46,5 @@ class OverSampler(Method):
     def _make_up_shortfalls(self, data: DataSet) -> Output:
         shortfalls = self._shortfalls(data)
         engine = data.protecting(shortfalls > 0).judge(self).engine
-        stream, rule, outputs = engine.stream, engine.plan.rule, []
-        engine.plan.revised(stream)
-        for code, shortfall in enumerate(shortfalls.tolist()):
-            rule.only_class = code
-            stream.stored.changes += 1
-            for made in range(0, shortfall, engine.block):
-                stream.owed = min(engine.block, shortfall - made)
-                outputs.append(engine.collect(0))
-        return joined(outputs, len(stream.fields))
+        engine.plan.revised(engine.stream)
+        return engine.synthesise(shortfalls.tolist())

@@ -59,17 +59,21 @@ def unpack(data: bytes) -> Any:
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         raise SavedStateError("this is not a saved sampler, or its start is damaged")
     _, version, length, checksum = _HEADER.unpack_from(data)
-    if version != FORMAT_VERSION:
-        raise SavedStateError(
-            f"the saved state has format {version}, and this release reads up to "
-            f"{FORMAT_VERSION}; upgrade stream-resample"
-        )
+    check_version(version)
     body = memoryview(data)[_HEADER.size :]
     if len(body) != length:
         raise SavedStateError(f"the saved state is damaged: {len(body):,} bytes of {length:,}")
     if zlib.crc32(body) != checksum:
         raise SavedStateError("the saved state is damaged: its checksum does not match")
     return values.decode(body)
+
+
+def check_version(version: int) -> None:
+    if version != FORMAT_VERSION:
+        raise SavedStateError(
+            f"the saved state has format {version}, and this release reads up to "
+            f"{FORMAT_VERSION}; upgrade stream-resample"
+        )
 
 
 def _recipe(sampler: Sampler) -> dict[str, Any]:

@@ -37,12 +37,14 @@ def _raised(code: int, body: memoryview) -> Any:
 
 def _lowered(value: Any) -> Any:
     kind = type(value)
+    if kind is str and not value.isascii():  # JSON can carry half a surrogate pair; UTF-8 cannot
+        return _tagged("str", value.encode(errors="surrogatepass"))
     if kind in _PLAIN or (kind is int and -(2**63) <= value < 2**64):
         return value
     if kind is list:
         return list(map(_lowered, value))
     if isinstance(value, Mapping):
-        if all(type(key) is str for key in value):
+        if all(type(key) is str and key.isascii() for key in value):
             return {key: _lowered(item) for key, item in value.items()}
         return _tagged("dict", list(value), list(value.values()))
     if isinstance(value, np.ndarray | np.generic):
@@ -130,6 +132,7 @@ _READERS: dict[str, Callable[..., Any]] = {
     "table": lambda native: ListTable(native) if isinstance(native, list) else ArrayTable(native),
     "frame": _read_frame,
     "datetime": _read_datetime,
+    "str": lambda text: text.decode(errors="surrogatepass"),
     "tuple": tuple,
     "set": set,
     "frozenset": frozenset,
