@@ -159,8 +159,9 @@ class EventReader:
     def _study(self, name: str, column: str, cells: pa.Array, is_nested: bool) -> None:
         if is_nested:
             self.columns.kinds.setdefault(column, Kind.NESTED)
-        if name in self.roles.categorical and is_text(cells.type):
-            self.columns.kinds.setdefault(column, Kind.TEXT)
+        if name in self.roles.categorical:
+            kind = Kind.TEXT if is_text(cells.type) else Kind.AS_STORED
+            self.columns.kinds.setdefault(column, kind)
         self.columns.study(column, cells, may_be_id=name != self.roles.time)
 
     def _labels(self, chunk: Chunk) -> tuple[NDArray[Any], dict[int, str]]:

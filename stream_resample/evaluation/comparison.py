@@ -47,7 +47,7 @@ def compare(
     """Train `model` on the `(x, y)` events with and without each sampler, test-then-train.
 
     The task is to tell the minority from the rest. Samplers are copied, and each copy gets a
-    seed. Their `minority`, `unlabelled` and `ignore` hold for the whole comparison.
+    seed. Their `minority`, `unlabelled`, `ignore` and `categorical` hold for the model too.
 
     Parameters
     ----------
@@ -73,7 +73,13 @@ def compare(
     ignored = [ignore] if isinstance(ignore, str) else list(ignore)
     ignored = list(dict.fromkeys([*ignored, *_given(named, "ignore")]))
     with tempfile.TemporaryFile() as file:
-        recording = Recording(events, _given(named, "unlabelled"), ignored, file)
+        recording = Recording(
+            events,
+            file,
+            unlabelled=_given(named, "unlabelled"),
+            ignore=ignored,
+            categorical=_given(named, "categorical"),
+        )
         minority = _minority(recording.counts, _given(named, "minority"))
         truth = recording.is_among(minority)
         replay = Replay(recording, truth, int(warm_up * len(truth)), label_delay, alert_budget)

@@ -12,6 +12,7 @@ import numpy as np
 
 from stream_resample.evaluation.metrics import Flags
 from stream_resample.features.labels import Labels
+from stream_resample.features.values import is_missing
 
 Event = tuple[dict[Any, Any], Any]
 
@@ -19,16 +20,19 @@ _EVENTS_PER_PART = 1_000
 
 
 class Recording:
-    """Only labelled events are recorded, and without the fields in `ignore`."""
+    """Only labelled events are recorded: without the `ignore` fields, and categories as text."""
 
     def __init__(
         self,
         events: Iterable[Event],
+        file: IO[bytes],
+        *,
         unlabelled: Collection[Any],
         ignore: Collection[Hashable],
-        file: IO[bytes],
+        categorical: Collection[Hashable],
     ) -> None:
         self._ignore = ignore
+        self._categorical = categorical
         self._file = file
         self._labels = Labels(minority=(), unlabelled=tuple(unlabelled))
         self._codes = array("H")
@@ -71,4 +75,7 @@ class Recording:
             fields = dict(x)
             for name in self._ignore:
                 fields.pop(name, None)
+            for name in self._categorical:
+                if not is_missing(fields.get(name)):
+                    fields[name] = str(fields[name])
             yield fields, y

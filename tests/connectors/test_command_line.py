@@ -149,6 +149,8 @@ def test_compare_scores_the_same_in_every_format_and_finds_a_leak(cli):
         return [line.split()[:-2] if line.endswith(" s") else line for line in shown.splitlines()]
 
     assert scores("csv") == scores("jsonl") == scores("parquet")
+    coded = ["--categorical", "card_age_days"]
+    assert scores("csv", *coded) == scores("parquet", *coded) != scores("parquet")
     assert "Likely leak: refund" in scores("csv")[-1]
     assert "leak" not in str(scores("csv", "--ignore", "refund"))
 
