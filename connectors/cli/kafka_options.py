@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import logging
 import os
 import pkgutil
@@ -38,6 +39,8 @@ def cluster_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_cluster(bootstrap_servers: str | None, client: str | None, **arguments: Any) -> Any:
+        # Buffered records are many and form no cycles, so frequent collections would find nothing.
+        gc.set_threshold(100_000)
         from ..kafka import Cluster
 
         _log_to_stderr()
@@ -126,6 +129,7 @@ def running(service: Service, metrics_port: int | None, metrics_host: str) -> It
             stack.enter_context(service.monitor.serving(metrics_port, metrics_host))
         yield
     logging.getLogger(__name__).info("Stopped: %s", service.monitor.summary())
+    gc.freeze()  # spares the collection at exit
 
 
 def _log_to_stderr() -> None:

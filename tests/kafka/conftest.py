@@ -32,6 +32,7 @@ def client(request):
 def pipeline(broker, client, tmp_path):
     with Pipeline(broker, client, tmp_path) as made:
         yield made
+    print(made.logs)  # shown if the test failed
 
 
 @pytest.fixture
@@ -39,3 +40,4 @@ def default_pipeline(broker, tmp_path):
     """For behaviour that lies wholly above the adapters."""
     with Pipeline(broker, "kafka-python", tmp_path) as made:
         yield made
+    print(made.logs)

@@ -66,7 +66,10 @@ class Pipeline:
         for command in self._commands:
             command.signal(signal.SIGKILL)
             command.wait()
-            print(command.log)  # shown if the test failed
+
+    @property
+    def logs(self):
+        return "\n".join(command.log for command in self._commands)
 
     @property
     def cluster(self):

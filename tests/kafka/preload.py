@@ -4,8 +4,6 @@ import confluent_kafka.admin  # noqa: F401
 import kafka  # noqa: F401
 import pytest  # noqa: F401
 
-import stream_resample.connectors.cli.kafka
-import stream_resample.connectors.kafka.clients.kafka_python  # noqa: F401
 from stream_resample import storage
 from stream_resample.methods import build_sampler
 

@@ -9,7 +9,7 @@ import psutil
 
 from stream_resample.connectors.cli import main
 
-PATIENCE = 40  # seconds; only a failing test waits this long
+PATIENCE = 180  # seconds; only a failing test waits this long
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload([f"{__package__}.preload"])

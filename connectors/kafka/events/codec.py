@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from decimal import Decimal
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Protocol
 
-import msgspec
 import pydantic_core
 
 from stream_resample.errors import SettingsError
@@ -93,13 +93,18 @@ class EventCodec:
         return x, y, 1.0 if self.weight is None else x.pop(self.weight, None)
 
     def decode_label(self, value: bytes | None) -> Event:
-        """`decode` for a sampler that reads no features: several times faster, with `x` empty."""
-        if value is not None and len(value) <= MAX_EVENT_BYTES and not self._has_rich_values:
-            try:
-                return {}, _cached_label(self._take_label(self._parse_label(value)))
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                pass  # `decode` has the last word, and gives the reason
-        return {}, self.decode(value)[1]
+        """`decode` for a sampler that reads no features, with `x` empty."""
+        labels = self.quick_labels([value])
+        return {}, self.decode(value)[1] if labels is None else labels[0]
+
+    def quick_labels(self, values: Sequence[Any]) -> list[Any] | None:
+        """The labels alone, many times faster. None if any of the events needs `decode`."""
+        try:
+            if self._has_rich_values or max(map(len, values)) > MAX_EVENT_BYTES:
+                return None
+            return list(map(_cached_label, map(self._take_label, map(self._parse_label, values))))
+        except (TypeError, ValueError, RecursionError):
+            return None
 
     def encode(self, x: dict[str, Any], parent: bytes) -> bytes:
         """A synthetic event: its first parent's message, with the fields that differ replaced."""

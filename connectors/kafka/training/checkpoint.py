@@ -26,7 +26,7 @@ class Training:
     """`model` has had `events` labelled events: those before `positions`, each once."""
 
     model: ResampledClassifier
-    reading: dict[str, Any]  # the topic, and how its events were read
+    setup: dict[str, Any]  # the topic, how its events are read, and the kind of model
     positions: dict[int, int] = field(default_factory=dict)
     events: int = 0
     scoreboard: Scoreboard = field(default_factory=Scoreboard)
@@ -37,7 +37,7 @@ class Training:
 
 
 class Checkpoint(msgspec.Struct):
-    reading: dict[str, Any]
+    setup: dict[str, Any]
     positions: dict[int, int]
     events: int
     minority: list[Any]
@@ -57,7 +57,7 @@ def save_checkpoint(training: Training, path: Path) -> int:
     """Gives the size in bytes."""
     board = training.scoreboard
     checkpoint = Checkpoint(
-        training.reading,
+        training.setup,
         training.positions,
         training.events,
         board.minority,
@@ -77,4 +77,4 @@ def load_checkpoint(path: str | os.PathLike[str]) -> Training:
     except (SavedStateError, ImportError, AttributeError) as error:
         raise SavedStateError(f"cannot load {os.fspath(path)}: {error}") from None
     board = Scoreboard(saved.minority, saved.truths, saved.predictions)
-    return Training(model, saved.reading, saved.positions, saved.events, board)
+    return Training(model, saved.setup, saved.positions, saved.events, board)

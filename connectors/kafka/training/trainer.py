@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 import time
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from river import base
 
 from stream_resample.errors import SavedStateError, SettingsError
 from stream_resample.evaluation.models import build_model
@@ -31,7 +32,6 @@ from .learner import Learner, default_model
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
-    from river import base
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,9 @@ class KafkaTrainer:
             raise SettingsError(f"the folder of the checkpoint {self._path} cannot be written to")
         resampled = ResampledClassifier(sampler.clone(), _classifier(model, sampler))
         pickled(resampled)  # refuses, before any work, a model that cannot be saved
-        self.training = self._resume(Training(resampled, {"input": input, **codec.settings}))
+        # Described before it learns, as some of river's models then change their own parameters.
+        setup = {"input": input, **codec.settings, "model": _described(resampled.classifier)}
+        self.training = self._resume(Training(resampled, setup))
         self._learner = Learner(self.training, codec, self._watch)
 
     def run(self, *, stop_at_end: bool = False, flush: bool = True) -> Training:
@@ -172,7 +174,17 @@ def _classifier(model: base.Classifier | str | None, sampler: Sampler) -> base.C
 
 
 def _settings(training: Training) -> dict[str, Any]:
-    classifier = training.model.classifier
-    # Without addresses, which differ from one process to the next.
-    model = re.sub(r" at 0x\w+", "", f"{type(classifier).__name__}({classifier._get_params()})")
-    return {**training.model.sampler.settings, **training.reading, "model": model}
+    return training.model.sampler.settings | training.setup
+
+
+def _described(value: Any) -> str:
+    """A model's classes and parameters, in words that are the same in every process."""
+    if isinstance(value, base.Base):
+        value = (type(value), value._get_params())
+    if isinstance(value, dict):
+        return ", ".join(f"{name}={_described(each)}" for name, each in value.items())
+    if isinstance(value, tuple | list):
+        return f"({', '.join(map(_described, value))})"
+    if value is None or isinstance(value, str | int | float):
+        return repr(value)
+    return str(getattr(value, "__name__", type(value).__name__))

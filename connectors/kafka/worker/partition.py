@@ -1,6 +1,6 @@
 """One input partition's sampler, and what it has produced since the last commit. No I/O."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from stream_resample.errors import BadEventError
@@ -46,17 +46,7 @@ class PartitionResampler:
 
     def process(self, fetched: Fetched) -> None:
         state = self.state
-        resample = state.sampler.resample_one
-        needs_fields = state.sampler.reads_features or self._codec.weight is not None
-        decode = self._codec.decode_weighted if needs_fields else self._codec.decode_label
-        samples: list[Sample] = []
-        rows = []  # of the usable events, which are numbered from `first_index`
-        for row, value in enumerate(fetched.values):
-            try:
-                samples += resample(*decode(value))
-                rows.append(row)
-            except (UnusableEventError, BadEventError) as error:
-                self._reject(fetched.record(row), str(error))
+        samples, rows = self._resample(fetched)
         self._watch.read(len(fetched.values))
 
         first_index, earlier = state.next_index, state.held
@@ -86,6 +76,23 @@ class PartitionResampler:
         self.has_changed = False
         self.rejected = self.buffered_bytes = 0
         self._outbox = {}
+
+    def _resample(self, fetched: Fetched) -> tuple[list[Sample], Sequence[int]]:
+        """What the sampler emits, and the rows of the events that it took."""
+        sampler, codec = self.state.sampler, self._codec
+        needs_fields = codec.weight is not None or sampler.reads_features
+        if not needs_fields and (labels := codec.quick_labels(fetched.values)):
+            return list(sampler.resample_many([{}] * len(labels), labels)), range(len(labels))
+        decode = codec.decode_weighted if needs_fields else codec.decode_label
+        samples: list[Sample] = []
+        rows = []
+        for row, value in enumerate(fetched.values):
+            try:
+                samples += sampler.resample_one(*decode(value))
+                rows.append(row)
+            except (UnusableEventError, BadEventError) as error:
+                self._reject(fetched.record(row), str(error))
+        return samples, rows
 
     def _route(self, samples: list[Sample], new: range, source: Callable[[int], Record]) -> None:
         state = self.state

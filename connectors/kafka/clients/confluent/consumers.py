@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import filterfalse, groupby
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from ..base import (
     FETCH_BYTES,
@@ -122,16 +123,17 @@ class Reader:
         self._consumer.incremental_unassign([TopicPartition(self._topic, partition)])
 
     def poll(self, timeout: float) -> list[Fetched]:
-        messages: dict[int, list[Any]] = defaultdict(list)
         ends = {}
         with translating(self._cluster, f"read {self._topic!r}"):
-            for message in self._consumer.consume(RECORDS_PER_POLL, timeout):
-                if message.error() is None:
-                    messages[message.partition()].append(message)
-                elif message.error().code() == KafkaError._PARTITION_EOF:
-                    ends[message.partition()] = message.offset()
-                else:
-                    raise KafkaException(message.error())
+            polled = self._consumer.consume(RECORDS_PER_POLL, timeout)
+            for event in filter(Message.error, polled):
+                if event.error().code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(event.error())
+                ends[event.partition()] = event.offset()
+        messages: dict[Any, list[Any]] = defaultdict(list)
+        records = filterfalse(Message.error, polled) if ends else polled
+        for partition, run in groupby(records, Message.partition):
+            messages[partition] += run
         return [_as_fetched(p, messages[p], ends.get(p, 0)) for p in messages.keys() | ends.keys()]
 
     def high_watermark(self, partition: int) -> int | None:
@@ -151,4 +153,4 @@ def _as_fetched(partition: int, messages: list[Any], end: int) -> Fetched:
         return Record(found.key(), found.value(), headers, timestamp, found.offset())
 
     position = max(end, messages[-1].offset() + 1) if messages else end
-    return Fetched(partition, [message.value() for message in messages], position, record)
+    return Fetched(partition, list(map(Message.value, messages)), position, record)

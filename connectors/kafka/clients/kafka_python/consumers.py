@@ -12,22 +12,21 @@ from kafka import (
     TopicPartition,
     errors,
 )
-from kafka.consumer.fetcher import Fetcher
 
 from ..base import (
     FETCH_BYTES,
     FETCH_WAIT_MS,
-    RECORDS_PER_POLL,
     Assignment,
     Bounds,
     Commit,
     Fetched,
-    Record,
     milliseconds,
 )
 from ..cluster import Cluster
+from .batches import as_fetched, poll_whole_batches
 from .connection import END_OF_METADATA, connect, translating
 
+BATCHES_PER_POLL = 256
 CLOSE_TIMEOUT_MS = 2000
 # Reading committed records also makes `committed` wait for offsets in open transactions.
 SAFE_READING = {"enable_auto_commit": False, "isolation_level": "read_committed"}
@@ -112,9 +111,9 @@ class Reader:
             auto_offset_reset="none",
             fetch_max_bytes=FETCH_BYTES,
             fetch_max_wait_ms=FETCH_WAIT_MS,
-            max_poll_records=RECORDS_PER_POLL,
+            max_poll_records=BATCHES_PER_POLL,
         )
-        self._consumer._fetcher.PartitionRecords = _PartitionRecords
+        poll_whole_batches(self._consumer)
 
     def bounds(self, partitions: Collection[int]) -> dict[int, Bounds]:
         places = [TopicPartition(self._topic, partition) for partition in partitions]
@@ -149,7 +148,7 @@ class Reader:
                 after = messages[-1].offset + 1 if messages else self._consumer.position(place, 0)
                 if after is not None and after > before:
                     self._positions[place] = after
-                    fetched.append(_as_fetched(place.partition, messages, after))
+                    fetched.append(as_fetched(place.partition, messages, before, after))
         return fetched
 
     def high_watermark(self, partition: int) -> int | None:
@@ -159,18 +158,3 @@ class Reader:
     def close(self) -> None:
         with suppress(errors.KafkaError):
             self._consumer.close(autocommit=False, timeout_ms=CLOSE_TIMEOUT_MS)
-
-
-def _as_fetched(partition: int, messages: list[Any], position: int) -> Fetched:
-    def record(row: int) -> Record:
-        found = messages[row]
-        return Record(found.key, found.value, found.headers, found.timestamp, found.offset)
-
-    return Fetched(partition, [message.value for message in messages], position, record)
-
-
-class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
-    """Compaction can empty a transaction marker. kafka-python raises on one, at every retry."""
-
-    def _contains_abort_marker(self, batch: Any) -> bool:
-        return bool(batch.records_count and super()._contains_abort_marker(batch))

@@ -1,0 +1,93 @@
+"""Makes a kafka-python consumer hand over whole record batches, which we then cut up.
+
+The client builds two objects for every record, which is most of the cost of dropping an event.
+It still checks each batch's CRC, skips aborted ones and tracks the position. This reaches into
+its internals, so pyproject.toml admits only the minor version that the tests have run against.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from kafka.consumer.fetcher import Fetcher
+from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
+from kafka.record.util import decode_varint
+
+from ..base import Fetched, Record
+
+
+def poll_whole_batches(consumer: Any) -> None:
+    """From now on, each message that `consumer` polls stands for a batch."""
+    consumer._fetcher.PartitionRecords = _PartitionRecords
+
+
+def as_fetched(partition: int, messages: Sequence[Any], start: int, position: int) -> Fetched:
+    """The records in `messages` from offset `start` on, which may lie inside the first batch."""
+    values: list[bytes | None] = []
+    homes: list[Any] = []
+    places: list[int] = []
+    for message in messages:
+        if isinstance(message.value, _WholeBatch):
+            message.value.cut(values, places)
+        else:  # a single record, in a format from before Kafka 0.11
+            values.append(message.value)
+            places.append(-1)
+        homes += [message] * (len(values) - len(homes))
+
+    def record(row: int) -> Record:
+        found = homes[row] if places[row] < 0 else homes[row].value.record_at(places[row])
+        return Record(found.key, found.value, found.headers, found.timestamp, found.offset)
+
+    first = bisect_left(range(len(values)), start, key=lambda row: record(row).offset)
+    return Fetched(partition, values[first:], position, record, first)
+
+
+class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
+    """Iterates as one record, with the batch's last offset and the batch as its value."""
+
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        yield DefaultRecord(0, self.last_offset, 0, 0, None, self, [])
+
+    def __len__(self) -> int:
+        return int(self.records_count)
+
+    def cut(self, values: list[bytes | None], places: list[int]) -> None:
+        """Append each record's value, and its place for `record_at`."""
+        self._maybe_uncompress()
+        data, place = bytes(self._buffer), self._pos
+        for _ in range(self.records_count):
+            places.append(place)
+            length, at = decode_varint(data, place)
+            place = at + length
+            _, at = decode_varint(data, at + 1)  # the timestamp, after a byte of attributes
+            _, at = decode_varint(data, at)  # the offset
+            length, at = decode_varint(data, at)  # of the key, -1 for none
+            length, at = decode_varint(data, at + length if length > 0 else at)
+            values.append(data[at : at + length] if length >= 0 else None)
+
+    def record_at(self, place: int) -> Any:
+        self._pos: int = place  # type: ignore[misc]
+        return self._read_msg()
+
+
+class _WholeBatches:
+    def __init__(self, records: Any) -> None:
+        self._records = records
+
+    def next_batch(self) -> Any:
+        batch = self._records.next_batch()
+        is_modern = isinstance(batch, DefaultRecordBatch)
+        if is_modern and batch.records_count and not batch.is_control_batch:
+            batch.__class__ = _WholeBatch
+        return batch
+
+
+class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
+    def _unpack_records(self, partition: Any, records: Any, *deserializers: Any) -> Any:
+        return super()._unpack_records(partition, _WholeBatches(records), *deserializers)
+
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        """Compaction can empty a transaction marker. The client raises on one, at every retry."""
+        return bool(batch.records_count and super()._contains_abort_marker(batch))
