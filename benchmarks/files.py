@@ -141,6 +141,8 @@ def memory(formats, method):
             source = Path(folder, f"in.{suffix}")
             # In a process of its own, because a child's peak memory starts from its parent's.
             measure(sys.executable, __file__, "generate", source, millions * 10**6)
+            if millions == 1:
+                ours(source, "y", method)  # the compiler has a peak of its own
             usage = ours(source, "y", method)
         click.echo(f"{suffix:8} {millions:2} M rows {usage.megabytes:5.0f} MB {usage.cpu:6.1f} s")
 
