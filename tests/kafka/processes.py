@@ -2,8 +2,11 @@
 
 import multiprocessing
 import os
+import re
 import signal
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 
 import psutil
 
@@ -79,6 +82,14 @@ class Command:
 
     def wait_for_log(self, text, times=1):
         self.wait_for(lambda: self.log.count(text) >= times, repr(text))
+
+    def get(self, path):
+        """The status and text of an answer from its `--metrics-port`."""
+        port = self.wait_for(lambda: re.search(r"health on 127.0.0.1:(\d+)", self.log), "a port")[1]
+        with closing(HTTPConnection("127.0.0.1", int(port), timeout=PATIENCE)) as connection:
+            connection.request("GET", path)
+            answer = connection.getresponse()
+            return answer.status, answer.read().decode()
 
     def wait_until_frozen(self):
         self.wait_for(lambda: psutil.Process(self.pid).status() == psutil.STATUS_STOPPED, "SIGSTOP")

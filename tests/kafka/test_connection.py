@@ -96,7 +96,7 @@ def test_failed_logins_name_the_cause_and_no_secret(pipeline, sasl, secure):
     sasl["connect_timeout"] = 4
     wrong_password = pipeline.start(**sasl | {"sasl_password": "wrong-secret"})
     wrong_authority = pipeline.start(**sasl | {"ssl_cafile": secure.other_ca})
-    assert "check sasl_username and sasl_password" in wrong_password.fails()
+    assert "sasl_password" in wrong_password.fails()
     assert "certificate verify failed" in wrong_authority.fails()
     for secret in (USER, PASSWORD, "wrong-secret", str(secure.other_ca)):
         assert secret not in wrong_password.log + wrong_authority.log

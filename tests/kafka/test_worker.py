@@ -2,10 +2,8 @@
 
 import json
 import random
-import re
 import signal
 import subprocess
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -215,21 +213,14 @@ def test_metrics_and_health(pipeline):
     pipeline.add_events(400)
     pipeline.kafka.write(pipeline.input, [b"junk"])
     worker = pipeline.start("--metrics-port", 0)
-    worker.wait_for_log("/metrics")
-    address = re.search(r"health on (127\.0\.0\.1:\d+)", worker.log)[1]
-
-    def get(path):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return opener.open(f"http://{address}/{path}", timeout=PATIENCE).read().decode()
 
     def metrics():
-        return {
-            (s.name.removeprefix("stream_resample_"), *(s.labels[n] for n in sorted(s.labels))): (
-                s.value
-            )
-            for family in text_string_to_metric_families(get("metrics"))
-            for s in family.samples
-        }
+        found = {}
+        for family in text_string_to_metric_families(worker.get("/metrics")[1]):
+            for name, labels, value, *_ in family.samples:
+                short_name = name.removeprefix("stream_resample_")
+                found[short_name, *map(labels.get, sorted(labels))] = value
+        return found
 
     worker.wait_for(lambda: metrics()["rejected_total",] == 1, "the last commit")
     found, samples = metrics(), offline(pipeline.events[0], 0, pipeline.options, flush=False)
@@ -239,7 +230,7 @@ def test_metrics_and_health(pipeline):
     assert found["lag", "0"] == 0
     assert found["restore_seconds_count",] >= 1
     assert found["commit_seconds_count",] >= 1
-    assert get("health") == "ok\n"
+    assert worker.get("/health") == (200, "ok\n")
 
 
 def test_kafkas_own_console_producer_and_consumer(default_pipeline):

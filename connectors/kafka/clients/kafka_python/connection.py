@@ -38,6 +38,9 @@ def connect(kind: Any, cluster: Cluster, **required: Any) -> Any:
         for network in networks:  # a failed constructor leaves its thread and sockets behind
             network.close()
         cause = last_failure.error or error
+        if cluster.sasl_mechanism and "disconnected" in str(cause):
+            # The broker hangs up as it refuses a login, and the client may notice that first.
+            cause = errors.KafkaError("the broker hung up, as it does on a wrong sasl_password")
         raise translate(cluster, f"connect to {cluster.bootstrap_servers}", cause) from None
     finally:
         logger.removeHandler(last_failure)
@@ -65,7 +68,8 @@ class _LastFailure(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         for argument in record.args or ():
             is_time_out = isinstance(argument, errors.KafkaTimeoutError)
-            if isinstance(argument, Exception) and not is_time_out:
+            is_known = isinstance(self.error, errors.SaslAuthenticationFailedError)
+            if isinstance(argument, Exception) and not (is_time_out or is_known):
                 self.error = argument
 
 

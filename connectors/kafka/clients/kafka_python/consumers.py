@@ -49,6 +49,13 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             metadata_max_age_ms=session,  # how soon added partitions are noticed
         )
         self._consumer.subscribe([topic], listener=self)
+        try:
+            # A leader that does not know the partitions yet would give everybody none.
+            with translating(cluster, f"look up the topic {topic!r}"):
+                self._consumer.partitions_for_topic(topic)
+        except BaseException:
+            self.close()
+            raise
 
     # These two run on the client's I/O thread, inside `poll`, and must not wait for the broker.
     def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
