@@ -1,5 +1,7 @@
 """What our samplers are timed against."""
 
+import math
+import time
 import warnings
 
 from imblearn import combine, over_sampling, under_sampling
@@ -19,18 +21,26 @@ def imbalanced_learn(method, **options):
     return None
 
 
-def resample_chunks(sampler, X, y, chunk=CHUNK):
-    """Standardise and resample each chunk. Returns how many events it could handle."""
-    done = 0
+def seconds_an_event(sampler, X, y, chunk=CHUNK, prepare=lambda X: X):
+    """The CPU time to standardise and resample, over the chunks that the sampler can handle."""
+    seconds = events = 0
     for start in range(0, len(y), chunk):
-        rows = slice(start, start + chunk)
+        rows, began = slice(start, start + chunk), time.process_time()
         try:
             with warnings.catch_warnings(action="ignore"):
-                sampler.fit_resample(StandardScaler().fit_transform(X[rows]), y[rows])
+                sampler.fit_resample(StandardScaler().fit_transform(prepare(X[rows])), y[rows])
         except (ValueError, RuntimeError):  # too few minority events in this chunk
             continue
-        done += len(y[rows])
-    return done
+        seconds, events = seconds + time.process_time() - began, events + len(y[rows])
+    return seconds / events if events else math.nan
+
+
+def best_of_few(measure, events):
+    """Up to five tries of `seconds_an_event`, within about a second."""
+    times = [measure()]
+    while len(times) < 5 and sum(times) * events < 1:
+        times.append(measure())
+    return min(times)
 
 
 class Idle(base.Classifier):

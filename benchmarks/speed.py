@@ -9,7 +9,7 @@ from timing import cpu_seconds, print_header, print_row  # isort: skip
 
 import numpy as np
 from datasets import load
-from peers import CHUNK, Idle, imbalanced_learn, resample_chunks
+from peers import CHUNK, Idle, best_of_few, imbalanced_learn, seconds_an_event
 from river import imblearn, linear_model, neighbors, preprocessing
 
 from stream_resample import ResampledClassifier
@@ -35,9 +35,8 @@ def time_chunks(X, y, method, options):
     stream_chunks(ours, X[:3000], y[:3000])  # compiles
     our_time = cpu_seconds(lambda: stream_chunks(ours, X, y)) / len(y)
     peer = imbalanced_learn("enn" if method == "soft-nearmiss" else method, **options)
-    stop, done = SLOW_PEERS.get(method, len(y)) * CHUNK, []
-    peer_time = cpu_seconds(lambda: done.append(resample_chunks(peer, X[:stop], y[:stop])))
-    return our_time, peer_time / done[0]
+    stop = min(SLOW_PEERS.get(method, len(y)) * CHUNK, len(y))
+    return our_time, best_of_few(lambda: seconds_an_event(peer, X[:stop], y[:stop]), stop)
 
 
 def time_learning(make, events):

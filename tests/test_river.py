@@ -107,7 +107,7 @@ def test_several_classes(new):
     X, y = blobs(20_000, shares, gap=2)
     model = ResampledClassifier(new(), linear_model.SoftmaxRegression())
     assert replay(model, X, y, 12_000).mean(axis=0) == pytest.approx(
-        np.bincount(y[12_000:]) / 8000, rel=0.25
+        np.bincount(y[12_000:]) / 8000, rel=0.15, abs=0.005
     )
     for x in records(X[:200]):
         probabilities = model.predict_proba_one(x)

@@ -147,6 +147,7 @@ class Engine:
         categories = columns[(use == Use.CATEGORY) | (use == Use.CONSTANT)]
         metric.columns = np.concatenate([numbers, categories])
         metric.numbers = len(numbers)
+        metric.leans = fields["lean"][numbers]
         metric.mismatch = (_CATEGORY_MISMATCH * fields["emphasis"][metric.columns]).astype("f4")
         weights = np.sqrt(fields["emphasis"])
         metric.centres = fields["centre"].copy()

@@ -21,6 +21,7 @@ FIELD = np.dtype(
         ("centre", "f8"),
         ("spread", "f8"),
         ("emphasis", "f8"),  # multiplies its part of a squared distance
+        ("lean", "f8"),  # how its coordinate adds to a linear score
         ("order", "f8"),  # sorts the axes
         ("whole", "?"),
         ("category", "?"),
@@ -45,6 +46,7 @@ class Metric(Struct):
     columns: Ints
     numbers: int
     mismatch: Singles  # by axis: what two different categories add to a squared distance
+    leans: Floats  # by axis
     # By raw column, so that a whole row is worked on with vector instructions.
     centres: Floats
     gains: Floats

@@ -82,6 +82,10 @@ def search(
                             bound = found.squared[k - 1]
                     lanes &= at_most(squared, bound) & ~(1 << lane)
             page = shelf.pages[page].newer
+            if bound == 0 and page != NONE and not reverse:
+                last = shelf.events[found.slots[k - 1]].position
+                if shelf.events[page * LANES].position > last:
+                    break  # k duplicates are found, and later ones would lose the tie
     return found
 
 
@@ -111,11 +115,13 @@ def has_closer(
     stream: Stream, group: int, k: int, point: Array, position: int, squared: float, rival: int
 ) -> bool:
     """Whether k events in the window are nearer to a point than the one at position `rival`."""
-    shelf = stream.recent
+    # Newest first, since those pages are in the processor's cache and likeliest to be close. But
+    # only an earlier duplicate can beat a rival at distance zero, so then oldest first.
+    shelf, forwards = stream.recent, squared == 0
     for code in range(len(shelf.queues)):
-        # Newest first: those pages are in the processor's cache, and likeliest to be close.
-        page = shelf.queues[code].newest if in_group(stream, code, group) else NONE
-        while page != NONE:
+        page = shelf.queues[code].oldest if forwards else shelf.queues[code].newest
+        page = page if in_group(stream, code, group) else NONE
+        while page != NONE and not (forwards and shelf.events[page * LANES].position >= rival):
             lanes = visible(shelf, page)
             if lanes:
                 gaps = distances(shelf, page, point)
@@ -131,7 +137,7 @@ def has_closer(
                         k -= 1
                         if k == 0:
                             return True
-            page = shelf.pages[page].older
+            page = shelf.pages[page].newer if forwards else shelf.pages[page].older
     return False
 
 

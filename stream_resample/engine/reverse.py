@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from stream_resample.engine.compiled import compiled
 from stream_resample.engine.lanes import LANES, at_most, first_lane, in_lane, load, subtract
-from stream_resample.engine.queries import MINORITY, has_closer, in_group, nearest_to
-from stream_resample.engine.shelf import NONE, Shelf, distances, read_point, visible
+from stream_resample.engine.queries import MINORITY, in_group, nearest_to
+from stream_resample.engine.shelf import NONE, Shelf, distances, visible
 from stream_resample.engine.stream import Stream, own_point
 
 
@@ -44,19 +44,17 @@ def is_minority_neighbour(
 
 @compiled
 def _reaches(stream: Stream, home: Shelf, slot: int, group: int, k: int, squared: float) -> bool:
-    if squared == home.reach[slot]:  # a tie, as among duplicates, which a short scan can settle
-        read_point(home, slot, stream.scratch)
-        position = home.events[slot].position
-        if has_closer(stream, group, k, stream.scratch, position, squared, stream.position):
-            return False
-    found = nearest_to(stream, home, slot, stream.recent, group, k)
     witness = home.witnesses[slot]
-    witness.position, witness.time = stream.position, math.inf
+    if squared == home.reach[slot] and witness.newest < stream.position:
+        return False  # a tie, as among duplicates, and the earlier events win it
+    found = nearest_to(stream, home, slot, stream.recent, group, k)
+    witness.position, witness.time, witness.newest = stream.position, math.inf, 0
     reached = False
     for neighbour in range(found.count):
         event = stream.recent.events[found.slots[neighbour]]
         witness.position = min(witness.position, event.position)
         witness.time = min(witness.time, event.time)
+        witness.newest = max(witness.newest, event.position)
         reached |= event.position == stream.position
     home.reach[slot] = found.squared[k - 1] if found.count == k else math.inf
     stream.oldest_witness = min(stream.oldest_witness, witness.position)

@@ -47,7 +47,7 @@ _PAGE = np.dtype(
     ],
     align=True,
 )
-_WITNESS = np.dtype([("position", "i8"), ("time", "f8")], align=True)
+_WITNESS = np.dtype([("position", "i8"), ("time", "f8"), ("newest", "i8")], align=True)
 
 Events = Annotated[Array, EVENT, 1]
 
@@ -66,7 +66,7 @@ class Shelf(Struct):
     changes: int
     since: float  # queries skip events from before this time
     # A cache for reverse queries: a bound on each event's distance to its k-th neighbour, and the
-    # oldest of the neighbours that vouch for it. Infinity means unknown.
+    # span of the neighbours that vouch for it. Infinity means unknown.
     reach: Singles
     witnesses: Annotated[Array, _WITNESS, 1]
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
+from stream_resample.engine.compiled import kernel
 from stream_resample.engine.structs import Array
 from stream_resample.errors import BadEventError
 from stream_resample.features.tables import Changes, ListTable, Table
@@ -46,23 +48,26 @@ class FrameTable(Table):
             return ListTable(self.rows()).after(earlier)
 
     def synthesised(self, rows: Array, changes: Changes) -> Table:
-        taken = self.take(rows).frame
-        if not changes.names:
-            return self._holding(taken)
-        by_field = np.ascontiguousarray(changes.values.T)
-        columns = {}
-        for name, values in zip(changes.names, by_field, strict=True):
-            changed = ~np.isnan(values)
-            if not changed.any():
-                continue
-            where, column = changes.where[changed], self.frame.get_column(name)  # type: ignore[arg-type]
-            if name in changes.categories:
-                sources = rows.copy()
-                sources[where] = changes.partners[changed]
+        changed = {name: field for field, name in enumerate(changes.names) if name in self.names}
+        if not changed:
+            return self.take(rows)
+        by_field, columns = _transposed(changes.values), {}
+        for name in self.names:
+            column = self.frame.get_column(name)
+            if name not in changed:
+                columns[name] = column[rows]
+            elif name in changes.categories:
+                sources, swapped = rows.copy(), ~np.isnan(by_field[changed[name]])
+                sources[changes.where[swapped]] = changes.partners[swapped]
                 columns[name] = column[sources]
             else:
-                columns[name] = _with_values(taken.get_column(name), where, values[changed])  # type: ignore[arg-type]
-        return self._holding(_with_columns(taken, columns))
+                columns[name] = _blended(column, rows, changes.where, by_field[changed[name]])
+        index = self.native.index.take(rows) if self.frame.implementation.is_pandas_like() else None
+        return self._holding(_assembled(self.frame, columns, index))
+
+    @functools.cached_property
+    def names(self) -> dict[Any, None]:
+        return dict.fromkeys(self.frame.columns)
 
     def _holding(self, frame: nw.DataFrame[Any]) -> FrameTable:
         return FrameTable(frame)
@@ -124,6 +129,13 @@ def series_table(y: Any) -> SeriesTable:
     return SeriesTable(series.alias("label").to_frame(), series.name)
 
 
+def is_plain_numbers(frame: nw.DataFrame[Any]) -> bool:
+    """Whether it is a pandas frame of NumPy numbers, which can be read without copying columns."""
+    return frame.implementation.is_pandas_like() and all(
+        isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.to_native().dtypes
+    )
+
+
 def text_numbers(column: nw.Series[Any]) -> Array:
     """`text_number` of each value in a column of strings, worked out once per distinct value."""
     import pyarrow as pa
@@ -157,38 +169,77 @@ def _stacked(top: nw.DataFrame[Any], bottom: nw.DataFrame[Any]) -> nw.DataFrame[
 
 def _restored(frame: nw.DataFrame[Any], model: nw.DataFrame[Any]) -> nw.DataFrame[Any]:
     """Give columns the model's types back, where that changes no value."""
-    wanted, columns = model.schema, {}
-    for name, dtype in frame.schema.items():
-        if wanted.get(name, dtype) != dtype:
-            column = frame.get_column(name)
+    if _native_types(frame) == _native_types(model):
+        return frame
+    wanted, columns = model.schema, {name: frame.get_column(name) for name in frame.columns}
+    for name, column in columns.items():
+        if wanted.get(name, column.dtype) != column.dtype:
             with contextlib.suppress(Exception):  # a cast that fails would have changed a value
                 cast = column.cast(wanted[name])
                 if cast.drop_nulls().to_list() == column.drop_nulls().to_list():
                     columns[name] = cast
-    return _with_columns(frame, columns)
+    return _assembled(frame, columns, nw.maybe_get_index(frame))
 
 
-def _with_values(column: nw.Series[Any], where: Array, values: Array) -> nw.Series[Any]:
-    backend, dtype = column.implementation, column.dtype
-    if dtype.is_integer() or dtype == nw.Boolean:
-        values = values.astype(np.int64)
-    new = nw.new_series("values", values, backend=backend)
-    if backend.is_pandas_like():
-        native = column.to_native().copy()
-        native.iloc[where] = new.to_native().astype(native.dtype).array
-        return nw.from_native(native, series_only=True)  # type: ignore[no-any-return]
-    return column.scatter(where, new.cast(dtype))
-
-
-def _with_columns(frame: nw.DataFrame[Any], columns: dict[Any, Any]) -> nw.DataFrame[Any]:
-    if not columns:
-        return frame
+def _native_types(frame: nw.DataFrame[Any]) -> Any:
+    """Much quicker to compare than narwhals' schema."""
+    native = frame.to_native()
     if frame.implementation.is_pandas_like():
-        # By position: an output's index repeats, so pandas could not align on it.
-        native = frame.to_native()
+        return frame.columns, native.dtypes.tolist()
+    return native.schema
+
+
+def _blended(column: nw.Series[Any], rows: Array, where: Array, values: Array) -> Any:
+    """Rows of a numeric column, with new values where they are not NaN."""
+    backend, native = column.implementation, column.to_native()
+    plain = (
+        isinstance(native.dtype, np.dtype) if backend.is_pandas_like() else not column.null_count()
+    )
+    if plain and (array := column.to_numpy()).dtype.char in "?bBhHiIlLqQfd":
+        blended = np.empty(len(rows), array.dtype)
+        _blend_column(array, rows, where, values, blended)
+        return blended
+    changed = ~np.isnan(values)
+    whole = column.dtype.is_integer() or column.dtype == nw.Boolean
+    new = nw.new_series(
+        "new", values[changed].astype(np.int64 if whole else float), backend=backend
+    )
+    if not backend.is_pandas_like():
+        return column[rows].scatter(where[changed], new.cast(column.dtype))
+    taken = native.array.take(rows)
+    taken[where[changed]] = new.to_native().astype(native.dtype).array
+    return taken
+
+
+@kernel
+def _blend_column(column: Array, rows: Array, where: Array, values: Array, blended: Array) -> None:
+    for row in range(len(rows)):
+        blended[row] = column[np.uint64(rows[row])]
+    for made in range(len(where)):
+        if not np.isnan(values[made]):
+            blended[np.uint64(where[made])] = values[made]
+
+
+def _transposed(matrix: Array) -> Array:
+    """In blocks, since NumPy would read a large matrix from memory once for each column."""
+    by_field = np.empty(matrix.shape[::-1])
+    for start in range(0, len(matrix), 512):
+        by_field[:, start : start + 512] = matrix[start : start + 512].T
+    return by_field
+
+
+def _assembled(like: nw.DataFrame[Any], columns: dict[Any, Any], index: Any) -> nw.DataFrame[Any]:
+    """A frame of series and arrays, by position: an output's index repeats, so it cannot align."""
+    native = {n: c.to_native() if isinstance(c, nw.Series) else c for n, c in columns.items()}
+    library = like.implementation.to_native_namespace()
+    if like.implementation.is_pandas_like():
         arrays = {
-            name: columns[name].to_native() if name in columns else native[name] for name in native
+            name: library.Series(c.array, index, c.dtype) if isinstance(c, library.Series) else c
+            for name, c in native.items()
         }
-        rebuilt = type(native)({n: c.array for n, c in arrays.items()}, native.index, copy=False)
-        return nw.from_native(rebuilt, eager_only=True)  # type: ignore[no-any-return]
-    return frame.with_columns(*(column.alias(name) for name, column in columns.items()))
+        frame = library.DataFrame(arrays, index, copy=False)
+    else:
+        frame = (
+            library.DataFrame(native) if like.implementation.is_polars() else library.table(native)
+        )
+    return nw.from_native(frame, eager_only=True)  # type: ignore[no-any-return]

@@ -89,7 +89,7 @@ def _decide(
         if summary.count == 0:
             field.use = Use.ABSENT
         elif field.category:
-            rarely_shared = summary.count >= 32 and summary.match_rate < 0.01
+            rarely_shared = summary.count >= 16 and summary.match_rate < 0.01
             field.use = Use.FREE_TEXT if rarely_shared and not all_text else Use.CATEGORY
         elif summary.distinct > 1:
             field.centre, field.spread = summary.median, summary.spread if scale else 1.0

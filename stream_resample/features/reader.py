@@ -146,8 +146,10 @@ class Reader:
     def _read_frame(self, frame: nw.DataFrame[Any]) -> Readings:
         import narwhals as nw
 
-        from stream_resample.features.frames import text_numbers
+        from stream_resample.features.frames import is_plain_numbers, text_numbers
 
+        if frame.columns == self.names and self.options.time is None and is_plain_numbers(frame):
+            return Readings(frame.to_numpy(), None)
         columns: dict[Hashable, tuple[Kind | None, Any]] = {}
         for name, dtype in frame.schema.items():
             skipped = name in self.kinds and name not in self.columns

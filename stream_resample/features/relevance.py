@@ -24,7 +24,7 @@ def emphasised(fields: Array, minority: Array, majority: Array) -> Array:
     samples = [np.where(np.isfinite(rows), rows, missing).T.copy() for rows in (minority, majority)]
     excess, noise = np.zeros((2, len(fields)))
     _compare(np.sort(samples[0]), np.sort(samples[1]), numeric, excess, noise)
-    emphasis = excess**_POWER + _BASELINE * max(noise[used].mean(), 1e-6) ** _POWER
+    emphasis = excess**_POWER + _BASELINE * max(math.fsum(noise[used]) / used.sum(), 1e-6) ** _POWER
     fields["emphasis"] = emphasis / emphasis[used].max()
     return fields
 

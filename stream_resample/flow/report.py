@@ -38,10 +38,15 @@ class Counts(dict[Hashable, ClassCounts]):
 
     @property
     def prior(self) -> float:
-        """The minority's log-odds in the input. NaN until it has events on both sides."""
-        minority = sum(self[label].seen for label in self.minority)
-        majority = sum(counts.seen for counts in self.values()) - minority
-        return math.log(minority / majority) if minority and majority else math.nan
+        """The minority's log-odds in the input, or NaN while there is only one class.
+
+        Until the roles are clear, every class but the largest counts as the minority.
+        """
+        seen = [counts.seen for counts in self.values()]
+        majority = sum(seen) - sum(self[label].seen for label in self.minority)
+        majority = majority or max(seen, default=0)
+        minority = sum(seen) - majority
+        return math.log(minority / majority) if minority else math.nan
 
     def __eq__(self, other: object) -> bool:
         return dict.__eq__(self, other) is True and vars(self) == getattr(other, "__dict__", None)

@@ -25,6 +25,7 @@ _AUDITS_PER_MINORITY = 5
 _LONGEST_STRIDE = 128
 _SHORTEST_STRIDE = 16  # for a class that fills the stream, once the audit is under way
 _ENOUGH_MINORITY = 200  # audits; once there are this many newer ones, old ones only add lag
+_WIDEST = 700.0  # the exponential of this is finite
 _CERTAIN = 10.0  # log-odds past this count for less and less
 
 _Scored = tuple[dict[Any, float], dict[Any, float], int, float]  # scores, tilts, class, weight
@@ -73,16 +74,18 @@ class Calibrator:
         self._offsets: dict[Any, float] = {}
 
     def corrected(self, scores: dict[Any, float], tilts: dict[Any, float]) -> dict[Any, float]:
-        logs = {
-            label: self._slope * _softened_log(score)
-            - self._trust * tilts.get(label, 0.0)
-            + self._offsets.get(label, 0.0)
-            for label, score in scores.items()
-        }
-        highest = max(logs.values(), default=0.0)
-        odds = {label: math.exp(log - highest) for label, log in logs.items()}
-        total = math.fsum(odds.values())
-        return {label: value / total for label, value in odds.items()}
+        odds, total = {}, 0.0
+        for label, score in scores.items():
+            log = self._slope * _softened_log(score) + self._offsets.get(label, 0.0)
+            if tilts:
+                log -= self._trust * tilts.get(label, 0.0)
+            odds[label] = value = math.exp(
+                log if -_WIDEST < log < _WIDEST else math.copysign(_WIDEST, log)
+            )
+            total += value
+        for label in odds:
+            odds[label] /= total
+        return odds
 
     def audit(self, scores: dict[Any, float], tilts: dict[Any, float], y: Any, w: float) -> None:
         """Note how an event was scored. It stands for those of its class since the last one."""

@@ -12,7 +12,7 @@ from stream_resample.engine.compiled import compiled, kernel
 from stream_resample.engine.structs import Array
 
 SCORE, TILT, RATE = range(3)
-_PRIOR = (10.0, 10.0, 2.0)  # how hard slope, trust and each bias are pulled towards 1, 1 and 0
+_PRIOR = (10.0, 10.0, 0.5)  # how hard slope, trust and each bias are pulled towards 1, 1 and 0
 _LOWEST_SLOPE = 0.05  # so that calibration never reverses or erases the ranking
 
 

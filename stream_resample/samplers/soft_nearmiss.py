@@ -1,3 +1,4 @@
+import functools
 import math
 
 import numpy as np
@@ -10,9 +11,8 @@ from stream_resample.engine.queries import MAJORITY, MINORITY, mean_distance, se
 from stream_resample.engine.selection import coin
 from stream_resample.engine.shelf import NONE, live_slots, oldest_slot
 from stream_resample.engine.stream import Stream, own_point, store, uniform
-from stream_resample.engine.structs import Array
+from stream_resample.engine.structs import Array, Struct, struct
 from stream_resample.engine.tilting import (
-    SCORE,
     Tilting,
     keep_probability,
     new_tilting,
@@ -20,25 +20,26 @@ from stream_resample.engine.tilting import (
     record,
     retune_if_due,
 )
+from stream_resample.features.odds import fit_score
 from stream_resample.features.relevance import emphasised
 from stream_resample.flow.finished import DataSet
 from stream_resample.samplers.base import Method
 from stream_resample.samplers.options import Mix, Neighbours
 
 _CLIP = 8.0  # spreads
-_NEXT_CHANCE = 1  # a note on stored minority events
+_RATIO, _NEXT_CHANCE = range(2)  # notes on stored events
 
 
 class SoftNearMiss(Method):
     """Keep majority events with a known probability that rises near the minority.
 
-    An event's score is log(b / a), where a and b are its mean distances to the `n_neighbors`
-    nearest of the last `minority_window` minority events, and of as many majority events drawn
-    from the same period. Fields count in proportion
-    to how well they tell those two apart. The keep probability grows exponentially with the score,
-    as fast as the minority's odds did lately, from a floor of a fifth of the mean rate; the mean
-    is held at `majority_per_minority`. It rests on earlier events only, never on the event's own
-    label, so taking `log_odds_shift` off a model's log-odds undoes the sampling.
+    An event's score starts from log(b / a), where a and b are its mean distances to the
+    `n_neighbors` nearest of the last `minority_window` minority events, and of as many majority
+    events from the same period. Fields count by how well they tell those two apart, and a linear
+    term fitted to the same events steadies the score. The keep probability grows exponentially
+    with it, from a floor of a fifth of the mean rate; the mean is held at `majority_per_minority`.
+    It rests on earlier events only, never on the event's own label, so taking `log_odds_shift` off
+    a model's log-odds undoes the sampling.
 
     Examples
     --------
@@ -59,17 +60,20 @@ class SoftNearMiss(Method):
     majority_per_minority: Mix = 5.0
 
     def _plan(self) -> Plan:
+        rule = _Rule(k=self.n_neighbors, tilting=new_tilting(self.window))
+        clip = _CLIP if self.scale else math.inf
+        tilting = ("tilting.factor", "tilting.debt", "tilting.next_tuning")
         return Plan(
             _judge,
-            new_tilting(self.n_neighbors, self.window),
-            remembers=("sharpness", "centre", "factor", "debt", "usual_distance", "next_tuning"),
+            rule,
+            remembers=("offset", "ratio_weight", "usual_distance", *tilting),
             neighbours=self.n_neighbors,
             stored=True,
             fills_stored=False,
             scores=True,
             notes=lambda width: 2,
-            clip=_CLIP if self.scale else math.inf,
-            revise=_emphasise,
+            clip=clip,
+            revise=functools.partial(_refit, rule, clip),
             tilt=_tilt,
         )
 
@@ -88,39 +92,58 @@ class SoftNearMiss(Method):
         return data.keeping_by_chance(odds[np.argsort(order)], self)
 
 
-def _emphasise(stream: Stream, fields: Array) -> Array:
-    slots = live_slots(stream.stored)
-    rows = stream.stored.rows[slots]
-    minority = stream.tally.classes["minority"][stream.stored.events["code"][slots]]
-    return emphasised(fields, rows[minority], rows[~minority])
+@struct
+class _Rule(Struct):
+    k: int
+    offset: float
+    ratio_weight: float
+    usual_distance: float
+    tilting: Tilting
+    # From the last call of `_score`.
+    ratio: float
+    majority_distance: float
+    anchor: int  # the slot of the nearest minority event
+
+
+def _refit(rule: _Rule, clip: float, stream: Stream, fields: Array) -> Array:
+    stored, slots = stream.stored, live_slots(stream.stored)
+    rows, ratios = stored.rows[slots], stored.notes[slots, _RATIO]
+    minority = stream.tally.classes["minority"][stored.events["code"][slots]]
+    fields = emphasised(fields, rows[minority], rows[~minority])
+    rule.offset, rule.ratio_weight, fields["lean"] = fit_score(fields, rows, ratios, minority, clip)
+    return fields
 
 
 @compiled
-def _score(stream: Stream, rule: Tilting, point: Array, position: int) -> tuple[float, float, int]:
-    """The score, the distance to the majority, and the slot of the nearest minority event.
-
-    The score is NaN until both sides have events.
-    """
+def _score(stream: Stream, rule: _Rule, point: Array, position: int) -> float:
+    """NaN until both sides have events."""
     b = mean_distance(search(stream, stream.stored, MAJORITY, rule.k, point, position, False))
     found = search(stream, stream.stored, MINORITY, rule.k, point, position, False)
     a = mean_distance(found)
-    if max(a, b) == math.inf:
-        return math.nan, b, NONE
     # Duplicates are at distance zero, and the ratio must stay finite for them.
     slack = 0.04 * rule.usual_distance + 1e-30
-    return math.log((b + slack) / (a + slack)), b, found.slots[0]
+    rule.ratio = math.log((b + slack) / (a + slack)) if max(a, b) < math.inf else math.nan
+    rule.majority_distance, rule.anchor = b, found.slots[0] if found.count else NONE
+    score = rule.offset + rule.ratio_weight * rule.ratio
+    for axis in range(stream.metric.numbers):
+        score += stream.metric.leans[axis] * point[axis]
+    return score
 
 
 @inlined
-def _judge(stream: Stream, rule: Tilting) -> bool:
-    retune_if_due(stream, rule)
-    score, distance, anchor = _score(stream, rule, own_point(stream), stream.position)
-    rate = pooled_rate(stream)
-    probability = keep_probability(stream, rule, rate, score)
-    record(stream, rule, score, distance, probability - rate)
-    kept = coin(stream, probability, _chance(stream, anchor, probability))
+def _judge(stream: Stream, rule: _Rule) -> bool:
+    retune_if_due(stream, rule.tilting)
+    score, rate = _score(stream, rule, own_point(stream), stream.position), pooled_rate(stream)
+    probability = keep_probability(stream, rule.tilting, rate, score)
+    if not stream.protected:
+        record(stream, rule.tilting, score, probability - rate)
+        if rule.majority_distance < math.inf:
+            # Capped, so that one wild value cannot blur the scores for long.
+            usual = rule.usual_distance or rule.majority_distance
+            rule.usual_distance = usual + (min(rule.majority_distance, 10 * usual) - usual) / 100
+    kept = coin(stream, probability, _chance(stream, rule.anchor, probability))
     if _joins_the_store(stream):
-        stream.stored.notes[store(stream, stream.position), SCORE] = score
+        stream.stored.notes[store(stream, stream.position), _RATIO] = rule.ratio
     return kept
 
 
@@ -153,18 +176,23 @@ def _joins_the_store(stream: Stream) -> bool:
 
 
 @kernel
-def _tilt(stream: Stream, rule: Tilting) -> float:
-    place(stream.metric, stream.inbox.rows[0], stream.scratch)
-    score, rate = _score(stream, rule, stream.scratch, NONE)[0], pooled_rate(stream)
+def _tilt(stream: Stream, rule: _Rule) -> float:
+    probability = _probability_at(stream, rule, stream.inbox.rows[0], NONE, pooled_rate(stream))
     return math.log(
-        keep_probability(stream, rule, rate, score) / keep_probability(stream, rule, rate, math.nan)
+        probability / keep_probability(stream, rule.tilting, pooled_rate(stream), math.nan)
     )
 
 
 @kernel
-def _probabilities(stream: Stream, rule: Tilting, rows: Array, probabilities: Array) -> None:
+def _probabilities(stream: Stream, rule: _Rule, rows: Array, probabilities: Array) -> None:
     rate = min(pooled_rate(stream), 0.5)
     for position in range(len(rows)):
-        place(stream.metric, rows[position], stream.scratch)
-        score = _score(stream, rule, stream.scratch, position)[0]
-        probabilities[position] = keep_probability(stream, rule, rate, score)
+        probabilities[position] = _probability_at(stream, rule, rows[position], position, rate)
+
+
+@inlined
+def _probability_at(stream: Stream, rule: _Rule, row: Array, position: int, rate: float) -> float:
+    place(stream.metric, row, stream.scratch)
+    return keep_probability(
+        stream, rule.tilting, rate, _score(stream, rule, stream.scratch, position)
+    )

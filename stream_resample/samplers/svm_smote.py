@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from stream_resample.engine.compiled import inlined
+from stream_resample.engine.metric import SURVEY_SIZE
 from stream_resample.engine.plan import Plan
 from stream_resample.engine.shelf import NONE, live_slots, points_of
 from stream_resample.engine.stream import Stream
@@ -24,13 +25,14 @@ from stream_resample.samplers.over import OverSampler
 
 _RIVAL_SHARE = 1  # a note
 _SVM_EVENTS = 1000  # of each side, at most
+_REFIT_GAP = 4096  # events, at least: a small window is revised more often than an SVM is worth
 _CLIP = 10.0  # spreads: one outlier would otherwise set the kernel's width
 
 
 class SVMSMOTE(OverSampler):
     """`SMOTE` from the minority's support vectors. Needs scikit-learn, the `svm` extra.
 
-    At each revision of the scaling, an RBF SVM is fitted to the stored minority and to up to 1,000
+    About once a window, an RBF SVM is fitted to the stored minority and to up to 1,000
     majority events spread over the window. Seeds are its minority support vectors, except those
     whose `m_neighbors` nearest were all of other classes. If there are none, all stored events are
     seeds, and `counts.fallbacks` counts the events made so.
@@ -63,6 +65,9 @@ class SVMSMOTE(OverSampler):
 def _refit(stream: Stream) -> None:
     from sklearn.svm import SVC
 
+    arrived, interval = stream.tally.arrived, max(stream.window, SURVEY_SIZE)
+    if not stream.finished and arrived > _REFIT_GAP and arrived % _REFIT_GAP >= interval:
+        return
     stored, recent, minority = stream.stored, stream.recent, stream.tally.classes["minority"]
     seeds, others = live_slots(stored), live_slots(recent)
     seeds = seeds[minority[stored.events["code"][seeds]] & (stored.notes[seeds, WEIGHT] >= 0)]

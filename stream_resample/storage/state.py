@@ -6,6 +6,8 @@ Only what the future depends on is captured: events in their order, not pages, p
 from __future__ import annotations
 
 import dataclasses
+import functools
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -150,10 +152,11 @@ def _records(columns: Tree, dtype: np.dtype[Any], count: int) -> Array:
     return records
 
 
-def _members(struct: Struct, names: tuple[str, ...]) -> Tree:
-    return {name: getattr(struct, name) for name in names}
+def _members(struct: Struct, paths: tuple[str, ...]) -> Tree:
+    return {path: operator.attrgetter(path)(struct) for path in paths}
 
 
-def _set_members(struct: Struct, names: tuple[str, ...], values: Tree) -> None:
-    for name in names:
-        setattr(struct, name, values[name])
+def _set_members(struct: Struct, paths: tuple[str, ...], values: Tree) -> None:
+    for path in paths:
+        *owners, name = path.split(".")
+        setattr(functools.reduce(getattr, owners, struct), name, values[path])

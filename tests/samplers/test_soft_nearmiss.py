@@ -41,7 +41,7 @@ def test_weights_are_unbiased_and_the_shift_recovers_the_true_model(finished):
         0, abs=0.06
     )
     assert batch.X[legitimate, 0].mean() > 0.8
-    # For these two Gaussians the true log-odds are 2 x0 - 2 + log(1/99), and the shift adds to them.
+    # The true log-odds of these two Gaussians are 2 x0 - 2 + log(1/99). The shift adds to them.
     terms = np.column_stack([batch.X[:, 0], batch.log_odds_shift])
     model = LogisticRegression(C=1e6).fit(terms, batch.y)
     assert model.coef_[0] == pytest.approx([2, 1], abs=0.2)
