@@ -31,6 +31,7 @@ def produce(bench, topic, values, rate, seconds, between):
         for value in itertools.islice(upcoming, int(elapsed * rate) - sent):
             producer.produce(topic, value)
             sent += 1
+        producer.poll(0)
         between()
     producer.flush()
 

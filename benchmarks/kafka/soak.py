@@ -23,7 +23,7 @@ SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP)
 @click.option("--method", default="soft-nearmiss")
 @click.option("--seed", default=0)
 def soak(minutes, method, seed):
-    """Three workers, of both clients, with one signalled about every three seconds."""
+    """Three workers, of both clients, with one signalled every few seconds."""
     chance, sent = random.Random(seed), Counter()
     with (
         tempfile.TemporaryDirectory(prefix="kafka-") as folder,
