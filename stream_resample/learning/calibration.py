@@ -24,7 +24,8 @@ _AUDIT_SIZE = 2048
 _AUDITS_PER_MINORITY = 5
 _LONGEST_STRIDE = 128
 _SHORTEST_STRIDE = 16  # for a class that fills the stream, once the audit is under way
-_ENOUGH_MINORITY = 200  # audits; once there are this many newer ones, old ones only add lag
+_HORIZON_MINORITY = 30  # rates are averaged over about this many minority events, within a window
+_SHORTEST_HORIZON = 1000
 _WIDEST = 700.0  # the exponential of this is finite
 _CERTAIN = 10.0  # log-odds past this count for less and less
 
@@ -61,7 +62,8 @@ class Calibrator:
         self.waits: dict[Any, int] = {}  # by label: events to pass before the next audit
         self.learned: dict[Any, float] = collections.defaultdict(float)  # recent weight, by label
         self._seen: dict[Any, float] = collections.defaultdict(float)
-        self._horizon = max(window, 2000)
+        self._longest_horizon = max(window, _SHORTEST_HORIZON)
+        self._horizon: float = _SHORTEST_HORIZON
         self._codes: dict[Any, int] = {}
         self._strides: dict[Any, int] = {}
         self._next_strides: dict[Any, int] = {}
@@ -97,7 +99,7 @@ class Calibrator:
         self._fresh_events += stride
         if y in scores:
             self._fresh.append((dict(scores), tilts, code, stride * w))
-        if self._fresh_events >= min(max(self._events // 8, 16), self._horizon // 2):
+        if self._fresh_events >= min(max(self._events // 8, 16), self._horizon / 2):
             self._refit()
 
     def _refit(self) -> None:
@@ -119,14 +121,15 @@ class Calibrator:
         self._space_audits(labels, shares)
 
     def _forget(self, events: int, minority_share: float) -> None:
+        enough = _HORIZON_MINORITY / max(minority_share, 1e-9)
+        self._horizon = min(max(enough, _SHORTEST_HORIZON), self._longest_horizon)
         fading = math.exp(-events / self._horizon)
         self._recent_events *= fading
         for masses in (self._seen, self.learned):
             for label in masses:
                 masses[label] *= fading
         # A young model changes quickly, so its old scores say little about it.
-        enough = max(_ENOUGH_MINORITY / max(minority_share, 1e-9), self._horizon / 2)
-        self._audit.weights *= math.exp(-events / min(self._events / 4, 4 * self._horizon, enough))
+        self._audit.weights *= math.exp(-events / min(self._events / 4, 4 * self._horizon))
 
     def _space_audits(self, labels: list[Any], shares: Array) -> None:
         longest = 1 / (_AUDITS_PER_MINORITY * max(1 - shares.max(), 1e-9))
