@@ -20,7 +20,7 @@ from stream_resample.engine.plan import Plan
 from stream_resample.engine.stream import EMISSION, Found, Inbox, Outbox, Pending, Stream
 from stream_resample.engine.structs import Array, enlarged
 from stream_resample.engine.tally import new_tally
-from stream_resample.features.inference import Use, differ, infer_fields, new_fields
+from stream_resample.features.inference import Leave, Use, differ, infer_fields, new_fields
 
 if TYPE_CHECKING:
     from stream_resample.features.reader import Readings
@@ -124,12 +124,10 @@ class Engine:
         taken, oldest = min(survey.taken, SURVEY_SIZE), survey.taken % SURVEY_SIZE
         self.fit_metric(np.concatenate([survey.rows[oldest:taken], survey.rows[:oldest]]))
 
-    def fit_metric(self, sample: Array, keep_numbers: bool = False) -> None:
+    def fit_metric(self, sample: Array, leave: Leave = Leave.ALL) -> None:
         stream, options = self.stream, self.options
-        chosen = options.features is not None
-        fields = infer_fields(
-            sample, stream.fields, scale=options.scale, chosen=chosen, keep_numbers=keep_numbers
-        )
+        leave = Leave.NONE if options.features else leave
+        fields = infer_fields(sample, stream.fields, options.scale, leave)
         if (revised := self.plan.revise(stream, fields)) is not None:
             self.use_fields(revised)
         elif differ(stream.fields, fields):

@@ -23,7 +23,9 @@ def quota(stream: Stream) -> float:
         counts = tally.classes[code]
         long_run += (counts.kept + counts.dropped) * counts.minority
     expected = long_run * stream.window / max(tally.judged, stream.window)
-    minority = max(recent_minority(tally), 1, _DROUGHT_SHARE * expected)
+    # Never zero, but small beside the usual count, or it would raise the mix in short windows.
+    least = max(_DROUGHT_SHARE * expected, min(expected / 4, 1.0)) if long_run else 1.0
+    minority = max(recent_minority(tally), least)
     return stream.majority_per_minority * minority
 
 

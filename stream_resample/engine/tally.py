@@ -29,7 +29,9 @@ CLASS = np.dtype(
 MINORITY_RATIO = 5
 _CLEAR_LEAD = 3.5  # standard deviations
 _STRAY = 3  # a label seen fewer times may be a typo, so it is nobody's yardstick
-_SETTLING = 1024  # events
+_SETTLING = 1024  # events, after which the rarest class stays minority
+_EARLY_SETTLING = 96  # the same, while there are only two classes
+_SLIGHT = 256  # roles that rested on a majority no larger than this can still be overturned
 
 
 @struct
@@ -114,7 +116,7 @@ def _revise_roles(tally: Tally) -> None:
     classes = tally.classes
     largest, runner_up, rarest = _standings(classes)
     top, bottom = classes[largest], classes[rarest]
-    if top.seen > MINORITY_RATIO * classes[runner_up].seen:
+    if classes[runner_up].seen < min(top.seen / MINORITY_RATIO, _SLIGHT):
         top.settled = False
     has_majority = False
     for code in range(len(classes)):
@@ -134,9 +136,14 @@ def _revise_roles(tally: Tally) -> None:
         has_majority |= majority
     for code in range(len(classes)):
         counts = classes[code]
-        if has_majority and counts.seen and _clearly_over(top.seen, counts.seen, MINORITY_RATIO):
+        if (
+            not top.minority
+            and counts.seen
+            and _clearly_over(top.seen, counts.seen, MINORITY_RATIO)
+        ):
             counts.settled = True
-    if tally.arrived >= _SETTLING and bottom.contested < top.contested:
+    settling = _EARLY_SETTLING if has_majority and tally.classes_seen == 2 else _SETTLING
+    if tally.arrived >= settling and bottom.contested < top.contested and not top.settled:
         bottom.settled = True
 
 

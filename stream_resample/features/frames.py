@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from stream_resample.engine.compiled import kernel
 from stream_resample.engine.structs import Array
 from stream_resample.errors import BadEventError
+from stream_resample.features.columns import assembled, blended_column, stacked, transposed
 from stream_resample.features.tables import Changes, ListTable, Table
 from stream_resample.features.values import text_number
 
@@ -38,20 +37,17 @@ class FrameTable(Table):
 
     def after(self, earlier: Table) -> Table:
         backend = self.frame.implementation
-        try:
-            if isinstance(earlier, FrameTable) and earlier.frame.implementation is backend:
-                front = earlier.frame
-            else:
-                front = nw.from_dict(self._columns_of(earlier.rows()), backend=backend)
-            return self._holding(_restored(_stacked(front, self.frame), self.frame))
-        except Exception:  # each backend has its own errors for values that no column can hold
-            return ListTable(self.rows()).after(earlier)
+        if isinstance(earlier, FrameTable) and earlier.frame.implementation is backend:
+            joined = stacked(earlier.frame, self.frame)
+        else:
+            joined = stacked(self._columns_of(earlier.rows()), self.frame)
+        return ListTable(self.rows()).after(earlier) if joined is None else self._holding(joined)
 
     def synthesised(self, rows: Array, changes: Changes) -> Table:
         changed = {name: field for field, name in enumerate(changes.names) if name in self.names}
         if not changed:
             return self.take(rows)
-        by_field, columns = _transposed(changes.values), {}
+        by_field, columns = transposed(changes.values), {}
         for name in self.names:
             column = self.frame.get_column(name)
             if name not in changed:
@@ -61,9 +57,9 @@ class FrameTable(Table):
                 sources[changes.where[swapped]] = changes.partners[swapped]
                 columns[name] = column[sources]
             else:
-                columns[name] = _blended(column, rows, changes.where, by_field[changed[name]])
+                columns[name] = blended_column(column, rows, changes.where, by_field[changed[name]])
         index = self.native.index.take(rows) if self.frame.implementation.is_pandas_like() else None
-        return self._holding(_assembled(self.frame, columns, index))
+        return self._holding(assembled(self.frame, columns, index))
 
     @functools.cached_property
     def names(self) -> dict[Any, None]:
@@ -145,101 +141,3 @@ def text_numbers(column: nw.Series[Any]) -> Array:
     distinct = encoded.dictionary.to_pylist()
     numbers = np.fromiter(map(text_number, distinct), np.float64, len(distinct))
     return numbers[encoded.indices.to_numpy()]  # type: ignore[no-any-return]
-
-
-def _stacked(top: nw.DataFrame[Any], bottom: nw.DataFrame[Any]) -> nw.DataFrame[Any]:
-    """One frame over another, widening types and adding columns as needed."""
-    backend, parts = bottom.implementation, [top.to_native(), bottom.to_native()]
-    library = backend.to_native_namespace()
-    if backend.is_pyarrow():
-        top = _restored(top, bottom)
-        stacked = library.concat_tables([top.to_native(), parts[1]], promote_options="permissive")
-    elif backend.is_polars():
-        if parts[0].schema != parts[1].schema:
-            ours = parts[1].schema
-            for name, dtype in parts[0].schema.items():
-                # polars would quietly turn numbers into text to stack them under text.
-                if dtype.is_numeric() and name in ours and ours[name] == library.String:
-                    raise TypeError(name)
-        stacked = library.concat(parts, how="diagonal_relaxed")
-    else:
-        stacked = library.concat(parts if len(top) else parts[1:])
-    return nw.from_native(stacked, eager_only=True)  # type: ignore[no-any-return]
-
-
-def _restored(frame: nw.DataFrame[Any], model: nw.DataFrame[Any]) -> nw.DataFrame[Any]:
-    """Give columns the model's types back, where that changes no value."""
-    if _native_types(frame) == _native_types(model):
-        return frame
-    wanted, columns = model.schema, {name: frame.get_column(name) for name in frame.columns}
-    for name, column in columns.items():
-        if wanted.get(name, column.dtype) != column.dtype:
-            with contextlib.suppress(Exception):  # a cast that fails would have changed a value
-                cast = column.cast(wanted[name])
-                if cast.drop_nulls().to_list() == column.drop_nulls().to_list():
-                    columns[name] = cast
-    return _assembled(frame, columns, nw.maybe_get_index(frame))
-
-
-def _native_types(frame: nw.DataFrame[Any]) -> Any:
-    """Much quicker to compare than narwhals' schema."""
-    native = frame.to_native()
-    if frame.implementation.is_pandas_like():
-        return frame.columns, native.dtypes.tolist()
-    return native.schema
-
-
-def _blended(column: nw.Series[Any], rows: Array, where: Array, values: Array) -> Any:
-    """Rows of a numeric column, with new values where they are not NaN."""
-    backend, native = column.implementation, column.to_native()
-    plain = (
-        isinstance(native.dtype, np.dtype) if backend.is_pandas_like() else not column.null_count()
-    )
-    if plain and (array := column.to_numpy()).dtype.char in "?bBhHiIlLqQfd":
-        blended = np.empty(len(rows), array.dtype)
-        _blend_column(array, rows, where, values, blended)
-        return blended
-    changed = ~np.isnan(values)
-    whole = column.dtype.is_integer() or column.dtype == nw.Boolean
-    new = nw.new_series(
-        "new", values[changed].astype(np.int64 if whole else float), backend=backend
-    )
-    if not backend.is_pandas_like():
-        return column[rows].scatter(where[changed], new.cast(column.dtype))
-    taken = native.array.take(rows)
-    taken[where[changed]] = new.to_native().astype(native.dtype).array
-    return taken
-
-
-@kernel
-def _blend_column(column: Array, rows: Array, where: Array, values: Array, blended: Array) -> None:
-    for row in range(len(rows)):
-        blended[row] = column[np.uint64(rows[row])]
-    for made in range(len(where)):
-        if not np.isnan(values[made]):
-            blended[np.uint64(where[made])] = values[made]
-
-
-def _transposed(matrix: Array) -> Array:
-    """In blocks, since NumPy would read a large matrix from memory once for each column."""
-    by_field = np.empty(matrix.shape[::-1])
-    for start in range(0, len(matrix), 512):
-        by_field[:, start : start + 512] = matrix[start : start + 512].T
-    return by_field
-
-
-def _assembled(like: nw.DataFrame[Any], columns: dict[Any, Any], index: Any) -> nw.DataFrame[Any]:
-    """A frame of series and arrays, by position: an output's index repeats, so it cannot align."""
-    native = {n: c.to_native() if isinstance(c, nw.Series) else c for n, c in columns.items()}
-    library = like.implementation.to_native_namespace()
-    if like.implementation.is_pandas_like():
-        arrays = {
-            name: library.Series(c.array, index, c.dtype) if isinstance(c, library.Series) else c
-            for name, c in native.items()
-        }
-        frame = library.DataFrame(arrays, index, copy=False)
-    else:
-        frame = (
-            library.DataFrame(native) if like.implementation.is_polars() else library.table(native)
-        )
-    return nw.from_native(frame, eager_only=True)  # type: ignore[no-any-return]

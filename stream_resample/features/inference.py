@@ -43,19 +43,25 @@ _LARGEST = 1e150  # its square is finite
 _RARE_FLAG_SPREAD = 0.1  # of its step: the spread of a flag that is set in 1% of events
 
 
-def infer_fields(
-    sample: Array, previous: Array, *, scale: bool, chosen: bool, keep_numbers: bool = False
-) -> Array:
+class Leave(enum.IntEnum):
+    """Which fields may be left out."""
+
+    NONE = 0
+    TEXT = 1
+    ALL_BUT_SORTED = 2  # a finished data set may be sorted by a real feature
+    ALL = 3
+
+
+def infer_fields(sample: Array, previous: Array, scale: bool, leave: Leave) -> Array:
     """A `FIELD` for each column of a sample in stream order.
 
-    `previous` marks the categories, and stands for a field that has stopped varying. With `chosen`
-    the user has named the fields, and none is left out. `keep_numbers` does that for numbers alone.
+    `previous` marks the categories, and stands for a field that has stopped varying.
     """
     by_field = np.ascontiguousarray(sample.T)
     summaries = np.zeros(len(previous), _SUMMARY)
     _summarise(by_field, np.sort(by_field), summaries)
     fields = previous.copy()
-    _decide(summaries, fields, scale, chosen, chosen or keep_numbers)
+    _decide(summaries, fields, scale, leave.value)
     return fields
 
 
@@ -79,9 +85,7 @@ def differ(old: Array, new: Array) -> bool:
 
 
 @kernel
-def _decide(
-    summaries: Array, fields: Array, scale: bool, all_text: bool, all_numbers: bool
-) -> None:
+def _decide(summaries: Array, fields: Array, scale: bool, leave: int) -> None:
     used = even = 0
     for column in range(len(fields)):
         summary, field = summaries[column], fields[column]
@@ -90,11 +94,11 @@ def _decide(
             field.use = Use.ABSENT
         elif field.category:
             rarely_shared = summary.count >= 16 and summary.match_rate < 0.01
-            field.use = Use.FREE_TEXT if rarely_shared and not all_text else Use.CATEGORY
+            field.use = Use.FREE_TEXT if rarely_shared and leave >= Leave.TEXT else Use.CATEGORY
         elif summary.distinct > 1:
             field.centre, field.spread = summary.median, summary.spread if scale else 1.0
             field.whole = summary.whole
-            field.use = Use.NUMBER if all_numbers else _use_of_number(summary, scale)
+            field.use = Use.NUMBER if leave <= Leave.TEXT else _use_of_number(summary, scale, leave)
         elif field.use == Use.ABSENT or field.use == Use.CONSTANT:
             field.centre, field.spread, field.whole = summary.median, 1.0, summary.whole
             field.use = Use.CONSTANT if scale else Use.NUMBER
@@ -111,13 +115,14 @@ def _decide(
 
 
 @inlined
-def _use_of_number(summary: Any, scale: bool) -> int:
+def _use_of_number(summary: Any, scale: bool, leave: int) -> int:
     count, span = summary.count, summary.highest - summary.lowest
     flag = summary.whole and summary.lowest == 0 and summary.highest == 1
     counter = summary.whole and count >= 6 and max(summary.rises, summary.falls) == count - 1
     one_way = min(summary.rises, summary.falls) == 0 or abs(summary.trend) > 0.95
     # A price index that steps up each month is no clock, though a day number is.
     ticks = summary.distinct > count / 4 or (summary.whole and not flag)
+    ticks &= leave == Leave.ALL or summary.unevenness < 0.15
     if counter or (count >= 16 and one_way and ticks):
         return Use.CLOCK.value
     if scale and summary.whole and count >= 16:
@@ -167,7 +172,7 @@ def _summarise_values(values: Array, summary: Any) -> tuple[float, float]:
         whole &= values[rank] == np.floor(values[rank])
     summary.whole, summary.distinct = whole, distinct
     summary.match_rate = pairs / (count * (count - 1) / 2)
-    if whole and high > low:
+    if high > low:
         for rank in range(trim, count - trim):
             expected = (rank - trim) / (count - 2 * trim)
             gap = abs((values[rank] - low) / (high - low) - expected)

@@ -94,8 +94,12 @@ class Labels:
 
 
 def _is_among(label: Hashable, named: Sequence[Hashable]) -> bool:
-    # "1" names the label 1 too: settings often arrive as text, and a miss would unprotect fraud.
-    return any(label == name or str(label) == str(name) for name in named)
+    # "1" names 1.0 and "Fraud" names "fraud": settings are typed, and a miss would unprotect fraud.
+    return any(label == name or _spelling(label) == _spelling(name) for name in named)
+
+
+def _spelling(label: Hashable) -> str:
+    return str(label).strip().casefold().removesuffix(".0")
 
 
 def checked_weight(weight: Any, row: int | None = None) -> float:

@@ -6,7 +6,7 @@ import contextlib
 import math
 import operator
 import struct
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -91,8 +91,12 @@ class Reader:
 
     def _read_unusual(self, x: Mapping[Any, Any], admit: bool) -> bytes:
         with self._all_or_nothing():
+            if admit:
+                self._check_names(x, is_table=False)
             if admit and not x.keys() <= self.kinds.keys():
-                unknown = (name for name in x if name not in self.kinds and self._wants(name))
+                unknown = (
+                    name for name in x if name not in self.kinds and self.options.reads(name)
+                )
                 self._admit({name: kind_of(x[name]) for name in unknown}, x)
             values = [math.nan] * len(self.names)
             for name, value in x.items():
@@ -101,7 +105,7 @@ class Reader:
         if admit and x.keys() >= self.columns.keys():
             unread = [name for name in x if name not in self.columns]
             # A field that is only ever missing so far must still be watched for its first value.
-            if all(name in self.kinds or not self._wants(name) for name in unread):
+            if all(name in self.kinds or not self.options.reads(name) for name in unread):
                 self._usual_length, self._get_unread = len(x), _getter(unread)
         return self._pack(*values)
 
@@ -153,7 +157,7 @@ class Reader:
         columns: dict[Hashable, tuple[Kind | None, Any]] = {}
         for name, dtype in frame.schema.items():
             skipped = name in self.kinds and name not in self.columns
-            if name != self.options.time and (skipped or not self._wants(name)):
+            if name != self.options.time and (skipped or not self.options.reads(name)):
                 continue
             column = frame.get_column(name)
             if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean:
@@ -166,22 +170,18 @@ class Reader:
                 columns[name] = Kind.TIME, microseconds / 1e6
             elif _holds_text(column) and name != self.options.time and self._takes_text(name):
                 columns[name] = Kind.TEXT, text_numbers(column)
+            elif dtype in (nw.Categorical, nw.Enum) and name not in self.kinds:
+                columns[name] = Kind.TEXT, np.array(list(map(_code, column.to_list())))
             else:
                 columns[name] = None, column.to_list()
         return self._read_columns(columns, frame)
 
     def _read_columns(self, columns: dict[Any, tuple[Kind | None, Any]], table: Any) -> Readings:
         """Each column is numbers of a known kind, or else a list of values to take one by one."""
-        if (
-            self.options.features
-            and not (columns.keys() | self.kinds) & self.options.named_features
-        ):
-            name, present = self.options.features[0], getattr(table, "columns", None) or columns
-            hint = suggestion(str(name), list(map(str, present)))
-            raise BadEventError(name, f"no field named in features is in the table; {hint}")
+        self._check_names(getattr(table, "columns", None) or columns, is_table=True)
         first_kinds = {}
         for name, (kind, values) in columns.items():
-            if name not in self.kinds and self._wants(name):
+            if name not in self.kinds and self.options.reads(name):
                 if kind is None:
                     kind = next((k for k in map(kind_of, values) if k is not None), None)
                 first_kinds[name] = (
@@ -211,18 +211,23 @@ class Reader:
             raise BadEventError(error.field, error.cause, len(numbers)) from None
         return np.array(numbers)
 
-    def _wants(self, name: Hashable) -> bool:
+    def _check_names(self, present: Collection[Any], is_table: bool) -> None:
+        """Refuse a mistyped `features` or `time`. A single event may simply lack the field."""
         options = self.options
-        if name in options.ignored:
-            return False
-        return name in options.named_features if options.features else name != options.time
+        if self.kinds:  # later on, fields may come and go
+            return
+        for option, names in (("features", options.features), ("time", (options.time,))):
+            if names and names[0] is not None and set(names).isdisjoint(present):
+                hint = suggestion(str(names[0]), list(map(str, present)))
+                if is_table or hint.startswith("did you mean"):
+                    raise BadEventError(names[0], f"is named in {option} but is not there; {hint}")
 
     def _takes_text(self, name: Hashable) -> bool:
         return name not in self.kinds or name in self.categories
 
     def _admit(self, first_kinds: dict[Hashable, Kind | None], event: Mapping[Any, Any]) -> None:
         new = {name: kind for name, kind in first_kinds.items() if kind is not None}
-        if new and sum(map(self._wants, event)) > MAX_FIELDS:
+        if new and sum(map(self.options.reads, event)) > MAX_FIELDS:
             raise LimitError(
                 f"events may have {MAX_FIELDS:,} fields at most; choose some with `features`"
             )
@@ -273,6 +278,10 @@ def _getter(names: Sequence[Hashable]) -> Callable[[Any], Any]:
     if len(names) > 1:
         return operator.itemgetter(*names)
     return (lambda x: (x[names[0]],)) if names else (lambda x: ())
+
+
+def _code(category: Any) -> float:
+    return math.nan if kind_of(category) is Kind.NESTED else category_number(category)
 
 
 def _any_finite(values: Array) -> bool:

@@ -77,14 +77,15 @@ def blended(
     x = detached(first)
     for name, value in zip(names, values, strict=False):
         if value == value:
-            kind: Any = type(x.get(name))
-            if name in categories:
-                x[name] = partner[name]
-            elif kind is float or (kind is int and not value.is_integer()):
-                x[name] = value
-            else:
-                x[name] = kind(repr(value) if kind.__name__ == "Decimal" else value)
+            x[name] = partner[name] if name in categories else typed_like(x.get(name), value)
     return x
+
+
+def typed_like(old: Any, value: float) -> Any:
+    kind: Any = type(old)
+    if kind is float or (kind is int and not value.is_integer()):
+        return value
+    return kind(repr(value) if kind.__name__ == "Decimal" else value)
 
 
 def detached(x: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -154,7 +155,10 @@ class ArrayTable(Table):
         if not changes.names:
             return self.take(rows)
         numbered = all(name in range(self.native.shape[1]) for name in changes.names)
-        if self.native.dtype.kind not in "biuf" or self.native.dtype == np.float16 or not numbered:
+        if self.native.dtype.kind == "f" and numbered and not is_compilable(self.native):
+            wide = ArrayTable(self.native.astype(np.float64)).synthesised(rows, changes)
+            return ArrayTable(wide.native.astype(self.native.dtype))
+        if not (is_compilable(self.native) and numbered):
             return self.take(rows[:0]).after(ListTable(self.rows()).synthesised(rows, changes))
         taken = self.take(rows)
         values = changes.values
@@ -176,6 +180,10 @@ def _overwrite(matrix: Array, rows: Array, values: Array) -> None:
         for column in range(len(new)):
             if not np.isnan(new[column]):
                 row[column] = new[column]
+
+
+def is_compilable(array: Array) -> bool:
+    return array.dtype.char in "?bBhHiIlLqQfd" and array.dtype.isnative
 
 
 def _narrowed(array: Array, dtype: np.dtype[Any]) -> Array:
@@ -209,6 +217,8 @@ def features_table(X: Any) -> Table:
 def labels_table(y: Any) -> Table:
     if isinstance(y, list | tuple):
         return ListTable(list(y))
+    if hasattr(y, "isna") and not hasattr(y, "index"):
+        y = np.asarray(y, object)  # a pandas array outside a series
     if not isinstance(y, np.ndarray):
         from stream_resample.features.frames import series_table
 

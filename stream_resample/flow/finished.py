@@ -12,9 +12,10 @@ from stream_resample.engine.chance import first_counter
 from stream_resample.engine.engine import Engine, Output
 from stream_resample.engine.selection import draw_exactly, inclusion_factor, lowest_scores
 from stream_resample.engine.shelf import NONE
-from stream_resample.engine.stream import EMISSION
+from stream_resample.engine.stream import EMISSION, Stream
 from stream_resample.engine.structs import Array
 from stream_resample.errors import SettingsError
+from stream_resample.features.inference import Leave
 from stream_resample.features.labels import Labels
 from stream_resample.features.reader import Reader, Readings
 from stream_resample.flow.intake import take_in
@@ -45,6 +46,8 @@ class DataSet:
     reader: Reader
     protected: Array
     """By class: the named minority, or else the rarest."""
+    streams: list[Stream] = dataclasses.field(default_factory=list)
+    """The state of the first engine that measured distances, and of any that made events."""
 
     @classmethod
     def read(cls, sampler: Sampler, X: Any, y: Any, w: Any) -> DataSet:
@@ -148,5 +151,8 @@ class DataSet:
             # Unscaled, every number counts, as it does in imbalanced-learn; but an id must still
             # be known for one before anything is interpolated.
             as_published = not method.scale and not plan.synthesises
-            engine.fit_metric(readings.rows[rows].astype(np.float64), keep_numbers=as_published)
+            leave = Leave.TEXT if as_published else Leave.ALL_BUT_SORTED
+            engine.fit_metric(readings.rows[rows].astype(np.float64), leave)
+        if plan.neighbours and (plan.synthesises or not self.streams):
+            self.streams.append(engine.stream)
         return readings

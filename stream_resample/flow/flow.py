@@ -67,8 +67,8 @@ class Flow:
         reader = self.reader if self.measures else None
         chunk = take_in(X, y, w, self.labels, reader, self.next_index)
         self.catch_up()
-        self.next_index += len(chunk.batch) + chunk.unlabelled
         output = self._push_many(chunk.batch, chunk.codes, chunk.readings)
+        self.next_index += len(chunk.batch) + chunk.unlabelled
         self.blank = output.take(_NO_ROWS) if len(output) else output
         return output
 

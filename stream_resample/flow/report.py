@@ -12,6 +12,8 @@ from stream_resample.features.inference import Use
 from stream_resample.features.values import Kind
 
 if TYPE_CHECKING:
+    from stream_resample.engine.stream import Stream
+    from stream_resample.features.reader import Reader
     from stream_resample.flow.flow import Flow
 
 
@@ -100,11 +102,11 @@ def counts_of(flow: Flow) -> Counts:
     return counts
 
 
-def fields_of(flow: Flow) -> dict[Hashable, FieldUse]:
-    if not flow.measures:
+def fields_of(reader: Reader, streams: list[Stream]) -> dict[Hashable, FieldUse]:
+    """By the first of the streams that measure distances, if there is one."""
+    if not streams:
         return {}
-    options, reader = flow.options, flow.reader
-    fields = next(stage for stage in flow.stages if stage.measures).engine.stream.fields
+    options, fields = reader.options, streams[0].fields
     uses = {}
     for name, kind in reader.kinds.items():
         if name not in reader.columns:

@@ -5,11 +5,12 @@ import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
-from river import base
+from river import base, utils
 
 from stream_resample.errors import SettingsError
 from stream_resample.features.labels import Labels, checked_weight
 from stream_resample.features.reader import Reader
+from stream_resample.features.tables import features_table
 from stream_resample.flow.intake import take_in
 from stream_resample.learning.calibration import Calibrator
 from stream_resample.sample import Sample
@@ -50,6 +51,8 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
     def __init__(self, sampler: Sampler, classifier: Any, calibrate: bool = True) -> None:
         if not isinstance(sampler, Sampler):
             raise SettingsError(f"sampler must be one of this package's, not {sampler!r}")
+        if not hasattr(classifier, "learn_one"):
+            raise SettingsError(f"classifier must be a river classifier, not {classifier!r}")
         self.sampler = sampler
         self.classifier = classifier
         self.calibrate = calibrate
@@ -108,13 +111,27 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
         except NotImplementedError:  # a classifier with no probabilities
             return self.classifier.predict_one(x, **kwargs)
 
+    def predict_proba_many(self, X: Any, **kwargs: Any) -> Any:
+        """A frame like `X`, with a column for each class."""
+        scores = [self.predict_proba_one(x, **kwargs) for x in features_table(X).rows()]
+        labels = dict.fromkeys(label for row in scores for label in row)
+        columns = {label: [row.get(label, 0.0) for row in scores] for label in labels}
+        return utils.dataframe.to_native_frame(columns, like=utils.dataframe.into_frame(X))
+
+    def predict_many(self, X: Any, **kwargs: Any) -> Any:
+        labels = [self.predict_one(x, **kwargs) for x in features_table(X).rows()]
+        return utils.dataframe.to_native_series(
+            labels, name=None, like=utils.dataframe.into_frame(X)
+        )
+
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
-        twin = super().clone(new_params)
-        if include_attributes:
-            twin._calibrator = copy.deepcopy(self._calibrator)
-        return twin
+        if not include_attributes:
+            return super().clone(new_params)
+        if new_params:
+            raise SettingsError("a trained model cannot be cloned with other parameters")
+        return copy.deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_flow"}
@@ -137,7 +154,7 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
             scores = self.classifier.predict_proba_one(x)
         except NotImplementedError:
             scores = {}
-        self._calibrator.audit(scores, tilts, y, w)
+        self._calibrator.audit(scores, tilts, y, float(w))
         return samples
 
     def _learn(self, samples: Iterable[Sample], kwargs: dict[str, Any]) -> None:

@@ -68,12 +68,14 @@ class Sampler(Options, base.Base):
     def fit_resample(self, X: Any, y: Any, w: Any = None) -> tuple[Any, Any]:
         """Resample a finished data set, as imbalanced-learn does, leaving the live stream alone.
 
-        Rows stay in their order, with synthetic ones last. The whole `Batch` is left in `batch_`.
+        Rows stay in their order, with synthetic ones last. The whole `Batch` is left in `batch_`,
+        the use of each field in `fields_`, and the count of fallbacks in `fallbacks_`.
         """
         data = DataSet.read(self, X, y, w)
         one_sided = data.protected.all()
         data = data.keeping(data.minority_rows, shift=0.0) if one_sided else self._finish(data)
-        self.batch_ = data.batch
+        self.batch_, self.fields_ = data.batch, fields_of(data.reader, data.streams)
+        self.fallbacks_ = sum(stream.fallbacks for stream in data.streams)
         return self.batch_.X, self.batch_.y
 
     @property
@@ -83,7 +85,8 @@ class Sampler(Options, base.Base):
     @property
     def fields(self) -> dict[Hashable, FieldUse]:
         """How each field enters the distance, as of the last revision."""
-        return fields_of(self._flow)
+        streams = [stage.engine.stream for stage in self._flow.stages if stage.measures]
+        return fields_of(self._flow.reader, streams)
 
     @property
     def reads_features(self) -> bool:
@@ -94,7 +97,8 @@ class Sampler(Options, base.Base):
     @property
     def pending_indexes(self) -> set[int]:
         """The events that wait for a verdict."""
-        return {i for stage in self._flow.stages for i in stage.pending().index.tolist()}
+        pending = (stage.pending() for stage in self._flow.stages)
+        return {index for batch in pending for index in batch.index[~batch.synthetic].tolist()}
 
     @property
     def held_indexes(self) -> set[int]:

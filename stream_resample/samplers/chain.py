@@ -1,5 +1,6 @@
 """Samplers made of other samplers."""
 
+import copy
 import dataclasses
 from typing import Annotated, Any
 
@@ -34,7 +35,7 @@ class Chain(Composite):
     counted in its own arrivals. Keep probabilities and class weights multiply, shifts add, and
     indexes refer to the chain's input.
 
-    An option given to the chain goes to every step. `minority`, `unlabelled`, `features`, `ignore`,
+    An option that the chain changes goes to every step. `minority`, `unlabelled`, `features`, `ignore`,
     `categorical` and `time` describe the stream, so giving one to any step gives it to all. The
     steps are used for their settings only: the chain starts with no events.
 
@@ -53,13 +54,18 @@ class Chain(Composite):
         for step in self.steps:
             if "_flow" in vars(step) and step._flow.next_index:
                 raise SettingsError(f"{step} has already seen events; put its clone() in the chain")
+        # Copies, since a step's estimator will learn from this chain's stream.
+        vars(self)["steps"] = tuple(type(s)(**copy.deepcopy(s._options())) for s in self.steps)
         for name in _STREAM_OPTIONS:
             values = [getattr(sampler, name) for sampler in (self, *self.steps)]
             given = list(dict.fromkeys(value for value in values if value is not None))
             if len(given) > 1:
                 raise SettingsError(f"a chain takes one {name}, but its steps have {given}")
-            setattr(self, name, given[0] if given else None)
+            vars(self)[name] = given[0] if given else None
         super().__post_init__()
+
+    def _get_params(self) -> dict[str, Any]:
+        return super()._get_params() | {"steps": tuple(step.clone() for step in self.steps)}
 
     def __repr__(self) -> str:
         if self._changed_options().keys() <= {"steps", *_STREAM_OPTIONS}:

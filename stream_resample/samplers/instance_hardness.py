@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from stream_resample.engine.selection import ranks_within_quota, turn
 from stream_resample.engine.stream import Stream, own_row
 from stream_resample.engine.structs import Struct, struct
 from stream_resample.errors import SettingsError
+from stream_resample.features.values import kind_of
 from stream_resample.flow.finished import DataSet
 from stream_resample.samplers.base import Method
 from stream_resample.samplers.options import Mix, Neighbours
@@ -28,8 +30,9 @@ class InstanceHardnessThreshold(Method):
     ----------
     estimator
         A river classifier to use instead of neighbours. Hardness is then one minus the probability
-        that it gives an event's label, before it learns the event. Such a sampler can be pickled,
-        but not saved.
+        that it gives an event's label, before it learns the event. It sees neither ignored fields
+        nor missing values. If it raises, it keeps what it had learned of that chunk. Such a sampler
+        can be pickled, but not saved.
 
     References
     ----------
@@ -49,19 +52,19 @@ class InstanceHardnessThreshold(Method):
         rule = _Rule(k=self.n_neighbors)
         if self.estimator is None:
             return Plan(_judge, rule, neighbours=rule.k, recent=True, scores=True)
-        hint = functools.partial(_hardness_then_learn, self.estimator)
+        hint = functools.partial(_hardness_then_learn, self)
         return Plan(_judge_by_hint, rule, scores=True, hint=hint)
 
     def _finish(self, data: DataSet) -> DataSet:
         # A copy, so that the live stream's estimator learns nothing here.
-        method = self.clone()
-        method.estimator = copy.deepcopy(self.estimator)
+        method = dataclasses.replace(self, estimator=copy.deepcopy(self.estimator))
         return data.keeping_lowest(data.judge(method).scores, self.majority_per_minority)
 
 
-def _hardness_then_learn(estimator: Any, x: Mapping[Any, Any], y: Any) -> float:
-    hardness: float = 1 - estimator.predict_proba_one(x).get(y, 0.0)
-    estimator.learn_one(x, y)
+def _hardness_then_learn(sampler: Any, event: Mapping[Any, Any], y: Any) -> float:
+    x = {n: v for n, v in event.items() if sampler.reads(n) and kind_of(v) is not None}
+    hardness: float = 1 - sampler.estimator.predict_proba_one(x).get(y, 0.0)
+    sampler.estimator.learn_one(x, y)
     return hardness
 
 

@@ -15,6 +15,10 @@ from stream_resample.errors import SettingsError
 from stream_resample.methods import suggestion
 
 MAX_WINDOW = 10_000_000
+_COUNTERPARTS = {  # of imbalanced-learn's options
+    "random_state": "use seed",
+    "sampling_strategy": "use majority_per_minority for a mix, and minority for the classes to keep",
+}
 
 
 def _plain(value: Any) -> Any:
@@ -62,12 +66,18 @@ class Configured:
 
         cls.__init__ = checked_init  # type: ignore[method-assign]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dataclass_fields__ and name in vars(self):
+            raise SettingsError(f"{name} is fixed at construction; use clone({{{name!r}: ...}})")
+        super().__setattr__(name, value)
+
 
 def _checked(cls: type[Configured], name: str, value: Any) -> Any:
     fields = cls.__dataclass_fields__
     if name not in fields or name.startswith("_"):
         known = [field.name for field in dataclasses.fields(cls)]
-        raise SettingsError(f"{cls.__name__} has no option {name!r}; {suggestion(name, known)}")
+        hint = _COUNTERPARTS.get(name) or suggestion(name, known)
+        raise SettingsError(f"{cls.__name__} has no option {name!r}; {hint}")
     if value is fields[name].default:
         return value
     try:
@@ -114,3 +124,9 @@ class Options(Configured):
             raise SettingsError("every field in features is also in ignore")
         if both := set(self.minority or ()) & set(self.unlabelled or ()):
             raise SettingsError(f"{both.pop()!r} is in both minority and unlabelled")
+
+    def reads(self, name: Hashable) -> bool:
+        """Whether the options let a field be a feature."""
+        if name in self.ignored:
+            return False
+        return name in self.named_features if self.features else name != self.time

@@ -41,10 +41,12 @@ def dumps(sampler: Sampler) -> bytes:
 
 
 def loads(data: bytes) -> Sampler:
-    saved = unpack(data)
     try:
+        saved = unpack(data)
         sampler = _build(saved["settings"])
         state.restore(sampler._flow, saved["state"])
+    except SavedStateError:
+        raise
     except (LookupError, TypeError, ValueError) as error:
         raise SavedStateError(f"the saved state does not fit together: {error}") from error
     return sampler

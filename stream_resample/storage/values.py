@@ -2,7 +2,6 @@
 
 import datetime as dt
 import decimal
-import io
 import uuid
 import zoneinfo
 from collections.abc import Callable, Mapping
@@ -60,7 +59,9 @@ def _lowered(value: Any) -> Any:
     if kind in (int, dt.date, dt.time, decimal.Decimal, uuid.UUID):
         return _tagged(kind.__name__, str(value))
     if kind.__module__.startswith("pandas") and kind.__name__ in _PANDAS_SCALARS:
-        return _tagged("pandas", kind.__name__, str(value))
+        interval = kind.__name__ == "Interval"
+        content = [value.left, value.right, value.closed] if interval else str(value)
+        return _tagged("pandas", kind.__name__, content)
     raise SavedStateError(
         f"a {kind.__name__} cannot be saved in a format that runs no code; use pickle"
     )
@@ -75,32 +76,15 @@ def _lowered_array(array: Any, tag: str) -> msgpack.Ext:
 def _lowered_table(table: Table) -> msgpack.Ext:
     if isinstance(table, ListTable | ArrayTable):
         return _tagged("table", table.native)
-    import pyarrow as pa
+    from stream_resample.storage.frames import taken_apart
 
-    from stream_resample.features.frames import FrameTable, SeriesTable
-
-    assert isinstance(table, FrameTable)
-    try:
-        arrow = table.frame.to_arrow()
-    except (pa.ArrowException, OverflowError):  # a pandas column of mixed objects
-        return _tagged("table", table.rows())
-    sink = io.BytesIO()
-    with pa.ipc.new_stream(sink, arrow.schema) as writer:
-        writer.write_table(arrow)
-    name = [table.name] if isinstance(table, SeriesTable) else []
-    return _tagged("frame", sink.getvalue(), table.frame.implementation.value, *name)
+    return _tagged("frame", *taken_apart(table))
 
 
-def _read_frame(stream: bytes, backend: str, *name: Any) -> Table:
-    import narwhals as nw
-    import pyarrow as pa
+def _read_frame(*parts: Any) -> Table:
+    from stream_resample.storage.frames import put_together
 
-    from stream_resample.features.frames import FrameTable, SeriesTable
-
-    frame = nw.from_native(pa.ipc.open_stream(stream).read_all())
-    if backend != "pyarrow":
-        frame = nw.from_native(frame.to_polars() if backend == "polars" else frame.to_pandas())
-    return SeriesTable(frame, *name) if name else FrameTable(frame)
+    return put_together(*parts)
 
 
 def _read_array(dtype: str, shape: list[int], data: bytes) -> Any:
@@ -112,13 +96,14 @@ def _read_datetime(text: str, zone: str | None) -> dt.datetime:
     return moment.astimezone(zoneinfo.ZoneInfo(zone)) if zone else moment
 
 
-def _read_pandas(kind: str, text: str) -> Any:
+def _read_pandas(kind: str, content: Any) -> Any:
     import pandas as pd
 
-    return _PANDAS_SCALARS[kind](pd, text)
+    return _PANDAS_SCALARS[kind](pd, content)
 
 
-_PANDAS_SCALARS: dict[str, Callable[[Any, str], Any]] = {
+_PANDAS_SCALARS: dict[str, Callable[[Any, Any], Any]] = {
+    "Interval": lambda pd, ends: pd.Interval(*ends),
     "Timestamp": lambda pd, text: pd.Timestamp(text),
     "Timedelta": lambda pd, text: pd.Timedelta(text),
     "NAType": lambda pd, text: pd.NA,

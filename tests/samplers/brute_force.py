@@ -47,7 +47,7 @@ class Reference:
     def quota(self, i, mix):
         recent = sum(self.y[j] in self.minority for j in self.earlier(i))
         usual = sum(y in self.minority for y in self.y[:i]) * self.window / max(i, self.window)
-        return mix * max(recent, 1, usual / 20)
+        return mix * (max(recent, usual / 20, min(usual / 4, 1)) if usual else 1)
 
     def kept(self, rule):
         return [i for i, y in enumerate(self.y) if y in self.minority or rule(i)]

@@ -71,7 +71,10 @@ def test_limits_are_refused_and_harm_nothing():
 
 def test_a_minority_named_as_text_is_protected():
     X, y = blobs(2000)
-    assert np.sum(sr.RandomUnderSampler(minority="1").resample_many(X, y).y) == y.sum()
+    for name, labels in (("1", y), ("1", y * 1.0), ("Fraud", np.where(y, "fraud", "fine"))):
+        assert (
+            y[sr.RandomUnderSampler(minority=name).resample_many(X, labels).index].sum() == y.sum()
+        )
 
 
 def test_weights_undo_random_sampling():
@@ -148,6 +151,7 @@ def test_with_no_seed_the_fallback_is_counted(new):
     sampler = new(minority=1, scale=False, features=range(4), lookahead=400)
     made = sum(s.synthetic for s in run(sampler, X, y))
     assert sampler.counts.fallbacks == made > 0
+    assert len(sampler.fit_resample(X, y)[1]) - len(y) == sampler.fallbacks_
 
 
 @each(OVER)
@@ -279,3 +283,24 @@ def test_chains_refuse_what_they_cannot_honour():
         sr.SMOTE() | used
     with pytest.raises(sr.SettingsError, match="did you mean 'smote'"):
         build_sampler("random|smot")
+
+
+def test_a_window_with_under_one_fraud_still_keeps_the_mix():
+    y = blobs(300_000, (0.998, 0.002))[1]
+    batch = sr.RandomUnderSampler(window=100, minority=1, seed=0).resample_many(y[:, None], y)
+    assert np.sum(batch.y == 0) == pytest.approx(y.sum(), rel=0.35)
+
+
+def test_a_hardness_estimator_sees_no_ignored_or_missing_field_and_is_not_shared():
+    X, y = blobs(1500)
+    noisy = [x | {"id": f"n{i}", "gap": math.nan} for i, x in enumerate(records(X))]
+    step = sr.InstanceHardnessThreshold(estimator=naive_bayes.GaussianNB(), ignore="id")
+    expected = verdicts((sr.TomekLinks() | step).resample_many(X, y))
+    chain = sr.TomekLinks() | step
+    assert verdicts(chain.resample_many(noisy, y)) == expected
+    assert verdicts(chain.clone().resample_many(X, y)) == expected
+
+
+def test_options_cannot_change_under_a_live_stream():
+    with pytest.raises(sr.SettingsError, match="clone"):
+        sr.TomekLinks().window = 5

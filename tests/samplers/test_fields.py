@@ -126,3 +126,16 @@ def test_bad_values_in_a_table_name_their_row(container):
         sampler.resample_many(container([{"a": None}, {"a": "x"}, {"a": "12,5"}]), [0, None, 0])
     with pytest.raises(sr.BadEventError, match=r"row 0, field 't': 'noon'"):
         sampler.resample_many(container([{"t": "noon"}]), [0])
+
+
+@pytest.mark.parametrize("options", [{"features": "amont"}, {"time": "whenn"}])
+def test_a_mistyped_field_is_refused_for_single_events_too(options):
+    with pytest.raises(sr.BadEventError, match="did you mean"):
+        sr.TomekLinks(**options).resample_one({"amount": 1, "when": 5}, 0)
+
+
+def test_a_data_set_sorted_by_a_feature_still_uses_it():
+    X, y = blobs(1000)
+    order, sampler = np.argsort(X[:, 0]), sr.EditedNearestNeighbours()
+    sampler.fit_resample(np.column_stack([X[order], np.arange(1000) * 1.5]), y[order])
+    assert [field.use for field in sampler.fields_.values()] == ["number"] * 4 + ["unused"]

@@ -154,6 +154,10 @@ def awkward_labels():
         "opens with fraud": [1] * 400 + usual,
         "first frauds are a burst": [0] * 500 + [1] * 100 + usual,
         "typos beside a large minority": third + [2] * 4 + third,
+        "early typos beside a large minority": [
+            2 if i in (101, 201, 301) else c for i, c in enumerate(third)
+        ],
+        "burst longer than the history": usual + [1] * 11_000 + usual,
         "one class": [1] * 700,
     }
 
