@@ -35,9 +35,9 @@ class Chain(Composite):
     counted in its own arrivals. Keep probabilities and class weights multiply, shifts add, and
     indexes refer to the chain's input.
 
-    An option that the chain changes goes to every step. `minority`, `unlabelled`, `features`, `ignore`,
-    `categorical` and `time` describe the stream, so giving one to any step gives it to all. The
-    steps are used for their settings only: the chain starts with no events.
+    An option that the chain changes goes to every step. `minority`, `unlabelled`, `features`,
+    `ignore`, `categorical` and `time` describe the stream, so giving one to any step gives it to
+    all. The steps are copied, and the chain starts with no events.
 
     Examples
     --------

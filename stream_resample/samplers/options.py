@@ -17,7 +17,7 @@ from stream_resample.methods import suggestion
 MAX_WINDOW = 10_000_000
 _COUNTERPARTS = {  # of imbalanced-learn's options
     "random_state": "use seed",
-    "sampling_strategy": "use majority_per_minority for a mix, and minority for the classes to keep",
+    "sampling_strategy": "use majority_per_minority for a mix, or minority for the classes to keep",
 }
 
 
