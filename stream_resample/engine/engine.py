@@ -23,7 +23,7 @@ from stream_resample.engine.tally import new_tally
 from stream_resample.features.inference import Leave, Use, differ, infer_fields, new_fields
 
 if TYPE_CHECKING:
-    from stream_resample.features.reader import Readings
+    from stream_resample.features.readings import Readings
     from stream_resample.samplers.options import Options
 
 _CATEGORY_MISMATCH = 2.0  # as for one-hot columns, and for a standardised number on average

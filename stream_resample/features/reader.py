@@ -7,13 +7,9 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from stream_resample.engine.structs import Array
 from stream_resample.errors import BadEventError, LimitError
-from stream_resample.features.tables import ArrayTable, ListTable, Table
 from stream_resample.features.values import (
     Kind,
     cached_category_number,
@@ -25,22 +21,11 @@ from stream_resample.features.values import (
 from stream_resample.methods import suggestion
 
 if TYPE_CHECKING:
-    import narwhals as nw
-
     from stream_resample.samplers.options import Options
 
 MAX_FIELDS = 2000
 MAX_WINDOW_BYTES = 8 * 2**30
 _BYTES_PER_VALUE = 12  # a float64 raw value and a float32 coordinate
-_NAN = struct.pack("d", math.nan)
-
-
-class Readings(NamedTuple):
-    rows: Array
-    times: Array | None
-
-    def take(self, rows: Array | slice) -> Readings:
-        return Readings(self.rows[rows], None if self.times is None else self.times[rows])
 
 
 class Reader:
@@ -79,29 +64,19 @@ class Reader:
             cause = f"{shown(value)} is not a number, a datetime or an ISO 8601 time"
             raise BadEventError(self.options.time, cause) from None
 
-    def read_many(self, table: Table) -> Readings:
-        with self._all_or_nothing():
-            if isinstance(table, ListTable) or (
-                isinstance(table, ArrayTable) and table.numbers() is None
-            ):
-                return self._read_records(table.rows())
-            if isinstance(table, ArrayTable):
-                return self._read_matrix(table.native)
-            return self._read_frame(table.frame)  # type: ignore[attr-defined]
-
     def _read_unusual(self, x: Mapping[Any, Any], admit: bool) -> bytes:
-        with self._all_or_nothing():
+        with self.all_or_nothing():
             if admit:
-                self._check_names(x, is_table=False)
+                self.check_names(x, is_table=False)
             if admit and not x.keys() <= self.kinds.keys():
                 unknown = (
                     name for name in x if name not in self.kinds and self.options.reads(name)
                 )
-                self._admit({name: kind_of(x[name]) for name in unknown}, x)
+                self.admit_fields({name: kind_of(x[name]) for name in unknown}, x)
             values = [math.nan] * len(self.names)
             for name, value in x.items():
                 if (column := self.columns.get(name)) is not None:
-                    values[column] = value if type(value) is float else self._number(name, value)
+                    values[column] = value if type(value) is float else self.number_of(name, value)
         if admit and x.keys() >= self.columns.keys():
             unread = [name for name in x if name not in self.columns]
             # A field that is only ever missing so far must still be watched for its first value.
@@ -109,7 +84,7 @@ class Reader:
                 self._usual_length, self._get_unread = len(x), _getter(unread)
         return self._pack(*values)
 
-    def _number(self, name: Hashable, value: Any) -> float:
+    def number_of(self, name: Hashable, value: Any) -> float:
         kind = kind_of(value)
         if kind is None:
             return math.nan
@@ -125,93 +100,7 @@ class Reader:
             f"if that is no mistake, name the field in {way_out}",
         )
 
-    def _read_records(self, records: list[Mapping[Any, Any]]) -> Readings:
-        rows: list[bytes] = []
-        times = []
-        try:
-            for x in records:
-                if self.options.time is not None:
-                    times.append(self.time_of(x))
-                rows.append(self.read_one(x))
-        except BadEventError as error:
-            raise BadEventError(error.field, error.cause, len(rows)) from None
-        width = len(self.names)
-        if rows and len(rows[0]) != len(rows[-1]):
-            rows = [row + _NAN * (width - len(row) // 8) for row in rows]
-        matrix = np.frombuffer(b"".join(rows)).reshape(len(rows), width)
-        return Readings(matrix, None if self.options.time is None else np.array(times))
-
-    def _read_matrix(self, matrix: Array) -> Readings:
-        names = list(range(matrix.shape[1]))
-        if names == self.names and self.options.time is None:
-            return Readings(matrix, None)
-        return self._read_columns({name: (Kind.NUMBER, matrix[:, name]) for name in names}, matrix)
-
-    def _read_frame(self, frame: nw.DataFrame[Any]) -> Readings:
-        import narwhals as nw
-
-        from stream_resample.features.frames import is_plain_numbers, text_numbers
-
-        if frame.columns == self.names and self.options.time is None and is_plain_numbers(frame):
-            return Readings(frame.to_numpy(), None)
-        columns: dict[Hashable, tuple[Kind | None, Any]] = {}
-        for name, dtype in frame.schema.items():
-            skipped = name in self.kinds and name not in self.columns
-            if name != self.options.time and (skipped or not self.options.reads(name)):
-                continue
-            column = frame.get_column(name)
-            if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean:
-                values = column.to_numpy()
-                if values.dtype == object:
-                    values = column.cast(nw.Float64).to_numpy()
-                columns[name] = Kind.NUMBER, values
-            elif dtype == nw.Datetime:
-                microseconds = column.dt.timestamp("us").cast(nw.Float64).to_numpy()
-                columns[name] = Kind.TIME, microseconds / 1e6
-            elif _holds_text(column) and name != self.options.time and self._takes_text(name):
-                columns[name] = Kind.TEXT, text_numbers(column)
-            elif dtype in (nw.Categorical, nw.Enum) and name not in self.kinds:
-                columns[name] = Kind.TEXT, np.array(list(map(_code, column.to_list())))
-            else:
-                columns[name] = None, column.to_list()
-        return self._read_columns(columns, frame)
-
-    def _read_columns(self, columns: dict[Any, tuple[Kind | None, Any]], table: Any) -> Readings:
-        """Each column is numbers of a known kind, or else a list of values to take one by one."""
-        self._check_names(getattr(table, "columns", None) or columns, is_table=True)
-        first_kinds = {}
-        for name, (kind, values) in columns.items():
-            if name not in self.kinds and self.options.reads(name):
-                if kind is None:
-                    kind = next((k for k in map(kind_of, values) if k is not None), None)
-                first_kinds[name] = (
-                    kind if isinstance(values, list) or _any_finite(values) else None
-                )
-        self._admit(first_kinds, columns)
-        by_field = np.empty((len(self.names), len(table)))
-        for name, column in self.columns.items():
-            kind, values = columns.get(name, (Kind.NUMBER, math.nan))
-            by_field[column] = values if kind is not None else self._one_by_one(name, values)
-        times = None
-        if self.options.time is not None:
-            kind, times = columns.get(self.options.time, (Kind.TIME, np.full(len(table), math.nan)))
-            if kind is None:
-                times = self._one_by_one(None, times)
-            times = np.where(np.isfinite(times), times, math.nan)
-        return Readings(by_field.T, times)
-
-    def _one_by_one(self, name: Hashable, values: list[Any]) -> Array:
-        """A field's values as numbers, or with no name, times."""
-        numbers: list[float] = []
-        try:
-            for value in values:
-                timed = {self.options.time: value}
-                numbers.append(self.time_of(timed) if name is None else self._number(name, value))
-        except BadEventError as error:
-            raise BadEventError(error.field, error.cause, len(numbers)) from None
-        return np.array(numbers)
-
-    def _check_names(self, present: Collection[Any], is_table: bool) -> None:
+    def check_names(self, present: Collection[Any], is_table: bool) -> None:
         """Refuse a mistyped `features` or `time`. A single event may simply lack the field."""
         options = self.options
         if self.kinds:  # later on, fields may come and go
@@ -222,10 +111,9 @@ class Reader:
                 if is_table or hint.startswith("did you mean"):
                     raise BadEventError(names[0], f"is named in {option} but is not there; {hint}")
 
-    def _takes_text(self, name: Hashable) -> bool:
-        return name not in self.kinds or name in self.categories
-
-    def _admit(self, first_kinds: dict[Hashable, Kind | None], event: Mapping[Any, Any]) -> None:
+    def admit_fields(
+        self, first_kinds: dict[Hashable, Kind | None], event: Mapping[Any, Any]
+    ) -> None:
         new = {name: kind for name, kind in first_kinds.items() if kind is not None}
         if new and sum(map(self.options.reads, event)) > MAX_FIELDS:
             raise LimitError(
@@ -245,7 +133,7 @@ class Reader:
             )
 
     @contextlib.contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
+    def all_or_nothing(self) -> Iterator[None]:
         kinds = self.kinds
         try:
             yield
@@ -278,26 +166,3 @@ def _getter(names: Sequence[Hashable]) -> Callable[[Any], Any]:
     if len(names) > 1:
         return operator.itemgetter(*names)
     return (lambda x: (x[names[0]],)) if names else (lambda x: ())
-
-
-def _code(category: Any) -> float:
-    return math.nan if kind_of(category) is Kind.NESTED else category_number(category)
-
-
-def _any_finite(values: Array) -> bool:
-    return bool(np.isfinite(values[:1]).any() or np.isfinite(values).any())
-
-
-def _holds_text(column: nw.Series[Any]) -> bool:
-    import narwhals as nw
-
-    if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
-        return False
-    native = column.to_native()
-    if not column.implementation.is_pandas_like():
-        return str(getattr(getattr(native, "type", None), "value_type", "string")).endswith(
-            "string"
-        )
-    # narwhals calls a pandas column text on the strength of its first values.
-    infer = column.implementation.to_native_namespace().api.types.infer_dtype
-    return bool(infer(getattr(native.dtype, "categories", native)) == "string")

@@ -17,7 +17,8 @@ from stream_resample.engine.structs import Array
 from stream_resample.errors import SettingsError
 from stream_resample.features.inference import Leave
 from stream_resample.features.labels import Labels
-from stream_resample.features.reader import Reader, Readings
+from stream_resample.features.reader import Reader
+from stream_resample.features.readings import Readings, read_table
 from stream_resample.flow.intake import take_in
 from stream_resample.flow.output import materialise
 from stream_resample.flow.stage import hinted
@@ -140,7 +141,7 @@ class DataSet:
         if plan.hint is not None:
             readings = hinted(plan.hint, self.batch)
         elif plan.neighbours:
-            readings = Readings(self.reader.read_many(self.batch.features).rows, None)
+            readings = Readings(read_table(self.reader, self.batch.features).rows, None)
         names = self.reader.names if plan.neighbours else [None] * (readings is not None)
         engine.reserve(len(self.protected), [name in self.reader.categories for name in names])
         engine.stream.tally.classes["minority"] = self.protected

@@ -12,7 +12,8 @@ from stream_resample.engine.structs import Array, enlarged
 from stream_resample.engine.tally import count_until_roles_change, new_tally
 from stream_resample.errors import BadEventError
 from stream_resample.features.labels import Labels, checked_weight
-from stream_resample.features.reader import Reader, Readings
+from stream_resample.features.reader import Reader
+from stream_resample.features.readings import Readings
 from stream_resample.features.values import shown
 from stream_resample.flow.intake import take_in
 from stream_resample.flow.stage import Stage

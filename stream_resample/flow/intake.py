@@ -7,7 +7,8 @@ import numpy as np
 from stream_resample.engine.structs import Array
 from stream_resample.errors import BadEventError
 from stream_resample.features.labels import UNLABELLED, Labels, checked_weights
-from stream_resample.features.reader import Reader, Readings
+from stream_resample.features.reader import Reader
+from stream_resample.features.readings import Readings, read_table
 from stream_resample.features.tables import features_table, labels_table
 from stream_resample.sample import Batch
 
@@ -32,7 +33,7 @@ def take_in(X: Any, y: Any, w: Any, labels: Labels, reader: Reader | None, start
         labelled = np.flatnonzero(codes != UNLABELLED)
         batch, codes = batch.take(labelled), codes[labelled]
     try:
-        readings = reader.read_many(batch.features) if reader and len(batch) else None
+        readings = read_table(reader, batch.features) if reader and len(batch) else None
     except BadEventError as error:
         row = None if error.row is None else int(batch.index[error.row]) - start
         raise BadEventError(error.field, error.cause, row) from None

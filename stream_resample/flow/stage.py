@@ -11,7 +11,8 @@ import numpy as np
 
 from stream_resample.engine.engine import Engine, Output
 from stream_resample.engine.structs import Array
-from stream_resample.features.reader import Reader, Readings
+from stream_resample.features.reader import Reader
+from stream_resample.features.readings import Readings, read_table
 from stream_resample.features.tables import blended, detached
 from stream_resample.flow.held import Held
 from stream_resample.flow.output import materialise, rows_at
@@ -109,7 +110,7 @@ class Stage:
         elif not self.measures:
             readings = None
         elif readings is None:
-            readings = self.reader.read_many(batch.features)
+            readings = read_table(self.reader, batch.features)
         first = self.tally.arrived
         if not self._holds:
             output = self.engine.feed(codes, batch.index, readings)
