@@ -30,7 +30,7 @@ def replay(
     """Write `events`, each with its label in it, and say how many there were.
 
     A missing topic is created with `partitions`. Events go to the partitions in turn, or by the
-    field `key`. `rate` limits the events a second.
+    field `key`, which may be a dotted path. `rate` limits the events a second.
     """
     if partitions < 1 or (rate is not None and not rate > 0):
         raise SettingsError("partitions and rate must be above 0")
@@ -57,7 +57,14 @@ def replay(
 
 
 def _as_record(event: Mapping[str, Any], key: str | None) -> Record:
-    if key is not None and key not in event:
-        raise SettingsError(f"an event has no field {key!r} to use as its key")
     value = pydantic_core.to_json(event, inf_nan_mode="null", bytes_mode="base64")
-    return Record(None if key is None or event[key] is None else str(event[key]).encode(), value)
+    return Record(None if key is None else _key_of(event, key), value)
+
+
+def _key_of(event: Mapping[str, Any], path: str) -> bytes | None:
+    field: Any = event
+    for name in [path] if path in event else path.split("."):
+        if not isinstance(field, Mapping) or name not in field:
+            raise SettingsError(f"an event has no field {path!r} to use as its key")
+        field = field[name]
+    return None if field is None else str(field).encode()

@@ -16,6 +16,7 @@ class Registry(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.is_down = False
+        self.failing_paths = set()
         self.documents = {}
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -29,11 +30,12 @@ class Registry(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         login = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
-        if self.server.is_down:
+        path = self.path.partition("?")[0]
+        if self.server.is_down or path in self.server.failing_paths:
             self._answer(503, {"error_code": 50301, "message": "Unavailable"})
         elif self.headers.get("Authorization") != f"Basic {login}":
             self._answer(401, {"error_code": 401, "message": "Unauthorized"})
-        elif document := self.server.documents.get(self.path.partition("?")[0]):
+        elif document := self.server.documents.get(path):
             self._answer(200, document)
         else:
             self._answer(404, {"error_code": 40403, "message": "Schema not found"})

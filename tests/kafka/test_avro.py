@@ -10,12 +10,14 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from . import registry as registries
 from .pipeline import offline, transactions
+from .test_training import checkpoint, train
 
 CARD = {
     "type": "record",
     "name": "Card",
     "fields": [{"name": "age_days", "type": "int"}, {"name": "country", "type": "string"}],
 }
+CARD_REFERENCE = {"name": "Card", "subject": "card", "version": 1}
 MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 2}
 PAYMENT = {
     "type": "record",
@@ -35,8 +37,7 @@ CONTEXT = SerializationContext("payments", MessageField.VALUE)
 def registry():
     with registries.Registry() as server:
         server.register(1, "card", CARD)
-        card = {"name": "Card", "subject": "card", "version": 1}
-        server.register(2, "payments-value", PAYMENT, [card])
+        server.register(2, "payments-value", PAYMENT, [CARD_REFERENCE])
         yield server
         server.shutdown()
 
@@ -110,3 +111,16 @@ def test_a_wrong_registry_password_stops_it(avro_pipeline):
     worker = avro_pipeline.start("--format", "avro", schema_registry_password="wrong-secret")
     assert "check the schema_registry_* settings" in worker.fails()
     assert "wrong-secret" not in worker.log
+
+
+def test_a_trainer_waits_out_the_registry_and_learns_nothing_twice(avro_pipeline, registry):
+    pipeline = avro_pipeline
+    registry.register(3, "later-value", PAYMENT, [CARD_REFERENCE])
+    registry.failing_paths.add("/schemas/ids/3")
+    last = pipeline.kafka.read(pipeline.input)[-1].value
+    pipeline.kafka.write(pipeline.input, [b"\0\0\0\0\x03" + last[5:]])
+    trainer = train(pipeline, "--format", "avro", "--ignore", "at", "--stop-at-end")
+    trainer.wait_for_log("the Schema Registry gave no schema 3")
+    registry.failing_paths.clear()
+    assert "0 rejected" in trainer.succeeds()
+    assert checkpoint(pipeline).events == 601

@@ -147,12 +147,21 @@ def test_flags_win_over_the_environment_which_wins_over_the_file(monkeypatch):
         ({"security_protocol": "SASL_SSL", "sasl_mechanism": "PLAIN"}, "needs sasl_username"),
         ({"security_protocol": "SSL", "ssl_cafile": "hidden"}, "ssl_cafile is not the path"),
         ({"session_timeout": "hidden"}, "number of seconds"),
+        ({"bootstrap_servers": "127.0.0.1:hidden"}, "must be HOST:PORT"),
+        ({"bootstrap_servers": "user:hidden@127.0.0.1:1"}, "must be HOST:PORT"),
+        ({"properties": "hidden"}, "must be a table"),
+        ({"properties": {"sasl": {"password": "hidden"}}}, "put quotes round"),
     ],
 )
 def test_bad_settings_are_refused_by_name(table, message):
     with pytest.raises(SettingsError, match=message) as caught:
-        Cluster.from_settings(table, bootstrap_servers="127.0.0.1:1")
+        Cluster.from_settings({"bootstrap_servers": "127.0.0.1:1"} | table)
     assert "hidden" not in str(caught.value)
+
+
+@pytest.mark.parametrize("servers", ["kafka_1", "[::1]:1", "SSL://a-1.test:1, 127.0.0.1:2"])
+def test_the_usual_spellings_of_an_address_are_taken(servers):
+    assert Cluster(servers).bootstrap_servers == servers
 
 
 def test_a_cluster_prints_without_its_secrets():

@@ -11,6 +11,7 @@ from stream_resample import SMOTE
 from stream_resample.connectors.kafka import Cluster
 from stream_resample.connectors.kafka.events.codec import EventCodec
 from stream_resample.connectors.kafka.events.paths import UnusableEventError
+from stream_resample.errors import SettingsError
 
 NESTED = {
     "card": {"country": "DE", "limits": {"daily": 500}},
@@ -40,6 +41,30 @@ def test_ignoring_an_object_ignores_everything_in_it():
     sampler = SMOTE(ignore=["card"])
     x, _ = codec("review.fraud", options=sampler).decode(json.dumps(NESTED).encode())
     assert x.keys() == {"card", "tags"}
+
+
+def test_ignoring_the_labels_own_object_ignores_the_rest_of_it():
+    event = {"amount": 5, "review": {"fraud": 1, "cost": 2, "leak": {"refunded": True}}}
+    reader = codec("review.fraud", options=SMOTE(ignore=["review"]), weight="review.cost")
+    assert reader.decode_weighted(json.dumps(event).encode()) == ({"amount": 5}, 1, 2)
+    reader.spelling.check()
+
+
+def test_the_time_can_be_inside_an_ignored_object():
+    reader = codec(options=SMOTE(ignore=["meta"], time="meta.at", max_age=60))
+    assert reader.decode(b'{"fraud": 0, "meta": {"at": 9, "id": 4}}') == ({"meta.at": 9}, 0)
+
+
+def test_an_object_cannot_be_named_as_a_feature():
+    reader = codec("review.fraud", options=SMOTE(features=["card"]))
+    reader.decode(json.dumps(NESTED).encode())
+    with pytest.raises(SettingsError, match=r"name its fields, such as 'card\.country'"):
+        reader.spelling.check()
+
+
+def test_a_missing_weight_field_is_named():
+    with pytest.raises(UnusableEventError, match="no weight field 'cots'; did you mean 'cost'"):
+        codec(weight="cots").decode_weighted(b'{"fraud": 0, "cost": 2}')
 
 
 @pytest.mark.parametrize(

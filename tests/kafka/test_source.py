@@ -132,3 +132,9 @@ def test_a_rate_slows_replay(default_pipeline):
     assert replay(({"n": n} for n in range(100)), pipeline.cluster, pipeline.input, rate=100) == 100
     first, *_, last = pipeline.kafka.read(pipeline.input)
     assert last.timestamp > first.timestamp + 500
+
+
+def test_a_key_can_be_a_nested_field(default_pipeline):
+    pipeline = default_pipeline
+    replay([{"card": {"id": 4}}, {"card.id": 5}], pipeline.cluster, pipeline.input, key="card.id")
+    assert [message.key for message in pipeline.kafka.read(pipeline.input)] == [b"4", b"5"]

@@ -139,10 +139,11 @@ def test_text_labels_bad_events_and_unlabelled_ones(default_pipeline):
     pipeline.kafka.create(pipeline.input)
     events = [e | {"fraud": "stolen" if e["fraud"] else "fine"} for e in transactions(1000)]
     odd = [b"junk", b'{"fraud": null}', b'{"fraud": "fine", "amount": "a lot"}']
+    odd.append(b'{"fraud": %d}' % 2**64)
     pipeline.kafka.write(pipeline.input, as_json(events[:500]) + odd + as_json(events[500:]))
     assert "only the labels 0 and 1" in train(pipeline, "--model", "logistic").fails()
     assert "did you mean 'fraud'" in train(pipeline, "--label", "frawd").fails()
-    assert "1 unlabelled, 2 rejected" in train(pipeline, "--stop-at-end").succeeds()
+    assert "1 unlabelled, 3 rejected" in train(pipeline, "--stop-at-end").succeeds()
     assert checkpoint(pipeline).events == 1000
     assert checkpoint(pipeline).scores["roc_auc"] > 0.8
 

@@ -118,6 +118,18 @@ def test_unusable_events_go_whole_to_the_dead_letter_topic(pipeline):
         assert reason in dead.header("reason")
 
 
+def test_a_bad_label_is_dead_lettered_when_only_labels_are_decoded(default_pipeline):
+    pipeline = default_pipeline
+    pipeline.options = {"method": "random"}
+    pipeline.create_input(events_each=200)
+    infinite = b'{"fraud": "%s.5"}' % (b"9" * 400)
+    pipeline.kafka.write(pipeline.input, [infinite])
+    pipeline.add_events(20)
+    pipeline.finish()
+    assert [dead.value for dead in pipeline.kafka.read(pipeline.dead_letter)] == [infinite]
+    pipeline.assert_equals_offline_run()
+
+
 def test_an_event_that_only_just_fits_the_input_fits_the_output(pipeline):
     pipeline.options = KEEP_ALL
     pipeline.create_input()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ ENVIRONMENT_PREFIX = "STREAM_RESAMPLE_KAFKA_"
 CLIENTS = ("kafka-python", "confluent")
 SECURITY_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_ADDRESS = re.compile(r"(\w+://)?([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
 
 
 def _private() -> Any:
@@ -60,7 +62,21 @@ class Cluster:
                 raise SettingsError(f"{setting.name} is not the path of a file")
         if self.max_poll_interval < self.session_timeout:
             raise SettingsError("max_poll_interval must be at least session_timeout")
+        self._check_addresses()
+        self._check_properties()
         self._check_security()
+
+    def _check_addresses(self) -> None:
+        # The value is not repeated, in case it is a URL with a login in it.
+        if not all(_ADDRESS.fullmatch(each.strip()) for each in self.bootstrap_servers.split(",")):
+            raise SettingsError("bootstrap_servers must be HOST:PORT, or several with commas")
+
+    def _check_properties(self) -> None:
+        if not isinstance(self.properties, Mapping):
+            raise SettingsError("properties must be a table, [kafka.properties]")
+        for name, value in self.properties.items():
+            if isinstance(value, dict):  # as TOML reads a dotted name without quotes
+                raise SettingsError(f"put quotes round the property name that begins with {name}.")
 
     def _check_security(self) -> None:
         # Settings that were quietly unused would leave traffic in the clear.

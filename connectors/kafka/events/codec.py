@@ -56,11 +56,13 @@ class EventCodec:
         self.weight = weight
         self._format = _format_named(format, cluster)
         self._model = event_model
+        ignored = options.ignored if options else ()
+        self._needed = {str(p) for p in (label, weight, options.time if options else None) if p}
         self._whole = {
-            name
-            for name in (options.ignored if options else ())
-            if not any(path.startswith(f"{name}.") for path in (label, weight or ""))
+            name for name in ignored if not any(p.startswith(f"{name}.") for p in self._needed)
         }
+        # An ignored object with a needed field in it is opened, and its other fields are removed.
+        self._opened = tuple(f"{name}." for name in ignored if name not in self._whole)
         self.spelling = SpellingCheck(options)
         self._has_rich_values = format != "json" or event_model is not None
         self._parse_label, self._take_label = field_reader(label)
@@ -80,8 +82,10 @@ class EventCodec:
         if self._has_rich_values:
             x = {path: _plain(field) for path, field in x.items()}
         if self._label not in x:
-            raise UnusableEventError(_no_such_field(self._label, tuple(x)[:200]))
+            raise UnusableEventError(_no_such_field("label", self._label, tuple(x)[:200]))
         label = x.pop(self._label)
+        if self._opened:
+            x = {p: x[p] for p in x if p in self._needed or not p.startswith(self._opened)}
         if len(x) > MAX_FIELDS:
             raise UnusableEventError(f"{len(x):,} fields; the limit is {MAX_FIELDS:,}")
         if self.spelling.unseen:
@@ -90,7 +94,11 @@ class EventCodec:
 
     def decode_weighted(self, value: bytes | None) -> tuple[dict[str, Any], Any, Any]:
         x, y = self.decode(value)
-        return x, y, 1.0 if self.weight is None else x.pop(self.weight, None)
+        if self.weight is None:
+            return x, y, 1.0
+        if self.weight not in x:
+            raise UnusableEventError(_no_such_field("weight", self.weight, tuple(x)[:200]))
+        return x, y, x.pop(self.weight)
 
     def decode_label(self, value: bytes | None) -> Event:
         """`decode` for a sampler that reads no features, with `x` empty."""
@@ -149,5 +157,5 @@ def _same(new: Any, old: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=64)
-def _no_such_field(label: str, fields: tuple[str, ...]) -> str:
-    return f"no label field {label!r}; {suggestion(label, list(fields))}"
+def _no_such_field(role: str, name: str, fields: tuple[str, ...]) -> str:
+    return f"no {role} field {name!r}; {suggestion(name, list(fields))}"

@@ -42,7 +42,7 @@ class RejectionWatch:
         enough_to_judge = self._read >= EVENTS_TO_JUDGE or (at_end and not proven)
         if too_many and enough_to_judge:
             raise KafkaSetupError(
-                f"{self._rejected:,} of {self._read:,} events were rejected, so none of them was "
+                f"{self._rejected:,} of {self._read:,} events were rejected, so nothing more is "
                 f"committed. The last was at {self._last_reason} (check --label and --format; "
                 "if the events really are bad, pass --max-rejected 1)"
             )

@@ -17,6 +17,7 @@ class SpellingCheck:
         self._named = {str(name) for group in groups for name in group or ()}
         if options and options.time is not None:
             self._named.add(str(options.time))
+        self._ignored = options.ignored if options else ()
         self.unseen = set(self._named)
         self._first_fields: Collection[str] = ()
 
@@ -28,6 +29,9 @@ class SpellingCheck:
         """For a new group's first commit only, so that it can never stop an established one."""
         others = {field.lower(): field for field in self._first_fields if field not in self._named}
         for name in sorted(self.unseen):
+            inner = [field for field in others.values() if field.startswith(f"{name}.")]
+            if inner and name not in self._ignored:
+                raise SettingsError(f"{name!r} is an object; name its fields, such as {inner[0]!r}")
             if twins := difflib.get_close_matches(name.lower(), others, 1, LIKENESS):
                 raise SettingsError(
                     f"no event has a field {name!r}; did you mean {others[twins[0]]!r}?"

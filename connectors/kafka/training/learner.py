@@ -8,13 +8,14 @@ from stream_resample.errors import BadEventError, ResampleError, SettingsError
 from stream_resample.evaluation.models import NumericInputs
 
 from ..clients.base import Fetched
-from ..errors import KafkaSetupError
+from ..errors import KafkaSetupError, OutageError
 from ..events.codec import EventCodec
 from ..events.paths import UnusableEventError
 from ..events.rejections import RejectionWatch
 from .checkpoint import Training
 
 EVENTS_BETWEEN_ROLE_CHECKS = 256
+MAX_LABEL_BITS = 63  # what a checkpoint can hold
 
 
 def default_model(ignore: tuple[Any, ...]) -> base.Classifier:
@@ -39,6 +40,10 @@ class Learner:
             except (UnusableEventError, BadEventError) as error:
                 self.rejected += 1
                 self._watch.rejected(fetched.partition, fetched.record(row).offset, str(error))
+            except OutageError:  # of the Schema Registry; the rows before this one are learned
+                self._watch.read(row)
+                self.training.positions[fetched.partition] = fetched.record(row).offset
+                raise
             except ResampleError:
                 raise
             except Exception as error:  # the model may be half changed, so we cannot go on
@@ -52,6 +57,8 @@ class Learner:
         if y in self._unlabelled:
             model.learn_one(x, y, w)  # only counts it
             return
+        if isinstance(y, int) and y.bit_length() > MAX_LABEL_BITS:
+            raise UnusableEventError(f"the label is a number of over {MAX_LABEL_BITS} bits")
         if self._is_binary and y not in (0, 1):
             if {0, 1} <= model.sampler.counts.keys():
                 raise UnusableEventError(f"the model is binary, and the label is {y!r}")

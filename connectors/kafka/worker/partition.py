@@ -1,6 +1,7 @@
 """One input partition's sampler, and what it has produced since the last commit. No I/O."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from stream_resample.errors import BadEventError
@@ -82,7 +83,8 @@ class PartitionResampler:
         sampler, codec = self.state.sampler, self._codec
         needs_fields = codec.weight is not None or sampler.reads_features
         if not needs_fields and (labels := codec.quick_labels(fetched.values)):
-            return list(sampler.resample_many([{}] * len(labels), labels)), range(len(labels))
+            with suppress(BadEventError):  # which changes nothing; the loop below finds the event
+                return list(sampler.resample_many([{}] * len(labels), labels)), range(len(labels))
         decode = codec.decode_weighted if needs_fields else codec.decode_label
         samples: list[Sample] = []
         rows = []
