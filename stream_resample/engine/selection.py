@@ -62,7 +62,7 @@ def ranks_within_quota(stream: Stream, score: float) -> bool:
     stream.scores[stream.tally.cursor] = score
     if stream.finished:
         return True
-    return class_rate(stream, stream.code) == 1 or _ranks_below(stream, score, quota(stream))
+    return class_rate(stream, stream.code) == 1 or _ranks_below(stream, score)
 
 
 @inlined
@@ -72,19 +72,28 @@ def turn(stream: Stream) -> float:
 
 
 @inlined
-def _ranks_below(stream: Stream, score: float, limit: float) -> bool:
+def _ranks_below(stream: Stream, score: float) -> bool:
     tally, scores = stream.tally, stream.scores
     # Equal scores take their ranks in turn, evenly spread, so duplicates keep the mix too.
     share = turn(stream)
     rank = 0.0
     filled = min(tally.judged, stream.window)
+    # The first scores were measured against a few stored events, and would set the mark for all
+    # the rest. So in the first window only the last quarter count, and later ones are added to it.
+    first = min(tally.judged, stream.window) * 3 // 4
+    stale = max(first - max(tally.judged - stream.window, 0), 0)
+    limit = quota(stream) * (1 - stale / max(filled, 1))
     one_majority = tally.classes[stream.code].recent + recent_minority(tally) == filled
-    for start in range(0, filled, LANES):
+    blocks, origin = (filled + LANES - 1) // LANES, first // LANES
+    for step in range(origin, origin + blocks):  # from scores that count, to stop early
+        start = (step if step < blocks else step - blocks) * LANES
         block = load(scores, start)
         lanes = ALL_LANES
         if not one_majority:
             for lane in range(min(LANES, filled - start)):
                 lanes ^= (tally.recent_codes[start + lane] != stream.code) << lane
+        if stale and start < first:  # the ring has not yet been written over up to `first`
+            lanes &= ~(_lanes_before(first - start) & ~_lanes_before(first - stale - start))
         if start <= tally.cursor < start + LANES:
             lanes &= ~(1 << tally.cursor - start)
         lower = count_lanes(lanes & below(block, score))
@@ -92,6 +101,11 @@ def _ranks_below(stream: Stream, score: float, limit: float) -> bool:
         if rank + share >= limit:
             return False
     return True
+
+
+@inlined
+def _lanes_before(lane: int) -> int:
+    return (1 << min(max(lane, 0), LANES)) - 1
 
 
 def lowest_scores(scores: Array, count: int) -> Array:

@@ -20,6 +20,7 @@ class NearMiss(Method):
     An event's score is a mean distance to `n_neighbors` of the stored minority events. It is kept
     if the score ranks, among its class's scores in the last `window` events, within the number
     that `majority_per_minority` allows. Until a minority event is stored, all scores tie.
+    During the first window, only the last quarter of the scores so far count.
 
     This hard rule often hurts a model; `SoftNearMiss` is the one to train on.
 

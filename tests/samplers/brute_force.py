@@ -96,12 +96,15 @@ class Reference:
             if scores[i] is None:
                 return False
             same_class = [j for j in self.earlier(i) if self.y[j] == self.y[i]]
-            others = [
-                scores[j] for j in same_class if j > i - self.window and scores[j] is not None
-            ]
+            counted = range(max(min(i, self.window) * 3 // 4, i - self.window), i)
+            others = [scores[j] for j in same_class if j in counted and j > i - self.window]
+            others = [score for score in others if score is not None]
+            limit = self.quota(i, mix) * (
+                1 - (len(self.earlier(i)) - len(counted)) / max(len(self.earlier(i)), 1)
+            )
             ties = sum(score == scores[i] for score in others)
             rank = sum(score < scores[i] for score in others) + (ties + 1) * (i * GOLDEN % 1)
-            return max(len(same_class), 1) <= self.quota(i, mix) or rank < self.quota(i, mix)
+            return max(len(same_class), 1) <= self.quota(i, mix) or rank < limit
 
         return self.kept(rule)
 
