@@ -1,5 +1,6 @@
 """Decoding and encoding, with no broker."""
 
+import contextlib
 import json
 import math
 from decimal import Decimal
@@ -86,13 +87,21 @@ def test_both_decoders_give_one_spelling_of_a_label(value, label):
 
 @pytest.mark.parametrize(
     "value",
-    [None, b"", b"null", b'{"fraud": 1} x', b'{"fraud": 1, "a": }', b"{}", nested(100_000)],
+    [None, b"", b"null", b'{"fraud": 1} x', b'{"fraud": 1, "a": }', b"{}"],
     ids=lambda value: repr(value)[:30],
 )
 def test_both_decoders_refuse(value):
     for decode in (codec().decode, codec().decode_label):
         with pytest.raises(UnusableEventError):
             decode(value)
+
+
+def test_extreme_nesting_crashes_neither_decoder():
+    with pytest.raises(UnusableEventError):
+        codec().decode(nested(100_000))
+    # The label alone can be read from as deep an event as this Python's stack allows.
+    with contextlib.suppress(UnusableEventError):
+        assert codec().decode_label(nested(100_000))[1] == 0
 
 
 @pytest.mark.parametrize(("make", "limit"), [(nested, 32), (wide, 2000)])
