@@ -17,12 +17,21 @@ from stream_resample.engine.lanes import LANES
 from stream_resample.engine.loop import loop_for
 from stream_resample.engine.metric import FARTHEST, SURVEY_SIZE, Blend, Metric, Survey, place
 from stream_resample.engine.plan import Plan
-from stream_resample.engine.stream import EMISSION, Found, Inbox, Outbox, Pending, Stream
+from stream_resample.engine.stream import (
+    EMISSION,
+    Found,
+    Inbox,
+    Outbox,
+    Pending,
+    Stream,
+    pending_slot,
+)
 from stream_resample.engine.structs import Array, enlarged
 from stream_resample.engine.tally import new_tally
 from stream_resample.features.inference import Leave, Use, differ, infer_fields, new_fields
 
 if TYPE_CHECKING:
+    from stream_resample.features.reader import Reader
     from stream_resample.features.readings import Readings
     from stream_resample.samplers.options import Options
 
@@ -60,9 +69,11 @@ class Engine:
         stream, rule = self.stream, self.plan.rule
         return functools.partial(entry_point(self.plan.tilt, stream, rule), int(stream), int(rule))
 
-    def reserve(self, classes: int, is_category: list[bool]) -> None:
-        """Make room for more classes or fields."""
+    def reserve(self, classes: int, reader: Reader) -> int:
+        """Make room for more classes or fields. Returns how many values an event brings."""
         stream, plan = self.stream, self.plan
+        names = reader.names if plan.neighbours else [None] * (plan.hint is not None)
+        is_category = [name in reader.categories for name in names]
         width = len(stream.fields)
         if len(is_category) > width:
             width = max(len(is_category), width + width // 2)
@@ -80,6 +91,7 @@ class Engine:
         if not len(stream.inbox.codes) or stream.inbox.rows.shape[1] != width:
             self._new_boxes(width)
         plan.resize(stream, plan.rule)
+        return len(names)
 
     def feed(self, codes: Array, indexes: Array, readings: Readings | None) -> Output:
         """Run any number of events through the loop. The next call overwrites the output."""
@@ -210,7 +222,7 @@ def _place_again(stream: Stream) -> None:
     shelf.place_again(stream.stored, stream.scratch)
     pending = stream.pending
     for position in range(stream.tally.judged, stream.tally.arrived):
-        slot = position & (len(pending.events) - 1)
+        slot = pending_slot(stream, position)
         place(stream.metric, pending.rows[slot], pending.points[slot])
 
 

@@ -36,9 +36,9 @@ def class_rate(stream: Stream, code: int) -> float:
 
 
 @inlined
-def majority_rate(stream: Stream) -> float:
-    """`class_rate` of the judged event's class, or for a minority event, of the largest class."""
-    code = largest_majority(stream.tally) if stream.protected else stream.code
+def largest_rate(stream: Stream) -> float:
+    """`class_rate` of the largest majority class, or 1 while there is none."""
+    code = largest_majority(stream.tally)
     return class_rate(stream, code) if code >= 0 else 1.0
 
 

@@ -142,8 +142,7 @@ class DataSet:
             readings = hinted(plan.hint, self.batch)
         elif plan.neighbours:
             readings = Readings(read_table(self.reader, self.batch.features).rows, None)
-        names = self.reader.names if plan.neighbours else [None] * (readings is not None)
-        engine.reserve(len(self.protected), [name in self.reader.categories for name in names])
+        engine.reserve(len(self.protected), self.reader)
         engine.stream.tally.classes["minority"] = self.protected
         engine.stream.tally.classes["rank"] = self.labels.ranks()
         if plan.neighbours and readings is not None:

@@ -42,15 +42,13 @@ class Stage:
 
     def reserve(self, classes: int) -> None:
         """Catch up with the classes and fields that have been seen."""
-        names = self.reader.names if self.measures else [None] * self._reads
-        self.engine.reserve(classes, [name in self.reader.categories for name in names])
-        self.width = len(names)
+        self.width = self.engine.reserve(classes, self.reader)
         inbox, outbox = self.engine.stream.inbox, self.engine.stream.outbox
         # Memory views, since one item of an array takes NumPy several times as long.
         self.codes: Any = inbox.codes.data
         self._indexes: Any = inbox.indexes.data
         self._times: Any = inbox.times.data
-        self._row = inbox.rows[0, : len(names)].view(np.uint8).data
+        self._row = inbox.rows[0, : self.width].view(np.uint8).data
         self._emissions = outbox.emissions.view(np.uint8).data
         self._made_rows, self.run = outbox.made_rows, self.engine.run
 

@@ -4,9 +4,8 @@ import numpy as np
 
 from stream_resample.engine.compiled import inlined
 from stream_resample.engine.plan import NoOptions, Plan
-from stream_resample.engine.selection import class_rate
+from stream_resample.engine.selection import largest_rate
 from stream_resample.engine.stream import Stream
-from stream_resample.engine.tally import largest_majority
 from stream_resample.flow.finished import DataSet
 from stream_resample.samplers.base import Method
 from stream_resample.samplers.options import Mix
@@ -34,8 +33,7 @@ class ClassWeights(Method):
 
 @inlined
 def _judge(stream: Stream, rule: NoOptions) -> bool:
-    largest = largest_majority(stream.tally)
-    weight = 1 / class_rate(stream, largest) if largest >= 0 else 1.0
+    weight = 1 / largest_rate(stream)
     stream.shift = math.log(weight)
     if stream.protected:
         stream.class_weight = weight

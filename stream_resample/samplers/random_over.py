@@ -5,11 +5,10 @@ import numpy as np
 
 from stream_resample.engine.compiled import inlined
 from stream_resample.engine.plan import Plan
-from stream_resample.engine.selection import class_rate
+from stream_resample.engine.selection import largest_rate
 from stream_resample.engine.stream import Stream
 from stream_resample.engine.structs import Array
 from stream_resample.engine.synthesis import Synthesis, allowance, make_due, new_synthesis, weigh
-from stream_resample.engine.tally import largest_majority
 from stream_resample.flow.finished import DataSet
 from stream_resample.samplers.over import OverSampler
 
@@ -36,9 +35,7 @@ class RandomOverSampler(OverSampler):
 def _judge(stream: Stream, rule: Synthesis) -> bool:
     if stream.protected:
         weigh(stream, 1.0)
-    largest = largest_majority(stream.tally)
-    copying = largest >= 0 and allowance(stream) >= 1
-    stream.shift = abs(math.log(class_rate(stream, largest))) if copying else 0.0
+    stream.shift = abs(math.log(largest_rate(stream))) if allowance(stream) >= 1 else 0.0
     return True
 
 

@@ -2,7 +2,7 @@ import numpy as np
 
 from stream_resample.engine.compiled import inlined
 from stream_resample.engine.plan import NoOptions, Plan
-from stream_resample.engine.selection import coin, majority_rate
+from stream_resample.engine.selection import class_rate, coin, largest_rate
 from stream_resample.engine.stream import Stream, uniform
 from stream_resample.flow.finished import DataSet
 from stream_resample.samplers.base import Method
@@ -35,4 +35,5 @@ class RandomUnderSampler(Method):
 
 @inlined
 def _judge(stream: Stream, rule: NoOptions) -> bool:
-    return coin(stream, majority_rate(stream), uniform(stream))
+    rate = largest_rate(stream) if stream.protected else class_rate(stream, stream.code)
+    return coin(stream, rate, uniform(stream))
