@@ -13,6 +13,11 @@ from .sampler_options import sampler_options
 @input_options
 @click.option("--output", required=True, metavar="TOPIC", help="For kept and synthetic events.")
 @click.option("--group", required=True, metavar="NAME", help="Workers in one group share the work.")
+@click.option(
+    "--annotate",
+    is_flag=True,
+    help="Also write _weight, _log_odds_shift and _synthetic into the JSON body.",
+)
 @click.option("--dead-letter-topic", metavar="TOPIC", help="[default: OUTPUT-dead-letter]")
 @click.option("--dropped-topic", metavar="TOPIC", help="Write dropped events here, for audit.")
 @click.option("--state-topic", metavar="TOPIC", help="[default: GROUP-INPUT-state]")

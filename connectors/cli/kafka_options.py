@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import functools
 import gc
 import logging
@@ -9,7 +10,7 @@ import os
 import pkgutil
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -18,10 +19,12 @@ import click
 
 from stream_resample.errors import SettingsError
 
-from .sampler_options import Command, read_config
+from .sampler_options import Command, comma_separated, read_config
 
 if TYPE_CHECKING:
     from ..kafka.monitor import Monitor
+
+SECONDS_TO_STOP = 28
 
 
 class Service(Protocol):
@@ -78,6 +81,15 @@ def _load_event_model(context: click.Context, option: object, path: str | None) 
     return model
 
 
+def _parse_only(context: click.Context, option: object, given: Sequence[str]) -> Any:
+    only: dict[str, list[str]] = {}
+    for field, _, values in (each.partition("=") for each in given):
+        if field.strip() in only:
+            raise SettingsError(f"--only names {field!r} twice; list its values as {field}=A,B")
+        only[field.strip()] = comma_separated(values)
+    return only
+
+
 def allow_imports_from_working_directory() -> None:
     """Last on the path, so that a stray file there cannot stand in for a library."""
     sys.path.append(os.fspath(Path.cwd()))
@@ -88,7 +100,17 @@ input_options = options(
     click.option("--label", required=True, metavar="FIELD", help="A name, or a path such as a.b."),
     click.option("--weight", metavar="FIELD", help="The field of incoming weights."),
     click.option(
-        "--format", type=click.Choice(["json", "avro"]), default="json", show_default=True
+        "--format",
+        type=click.Choice(["json", "avro", "json-schema", "protobuf"]),
+        default="json",
+        show_default=True,
+    ),
+    click.option(
+        "--only",
+        metavar="FIELD=A,B",
+        multiple=True,
+        callback=_parse_only,
+        help="Skip events whose field has another value. Given twice, both must hold.",
     ),
     click.option(
         "--event-model",
@@ -121,6 +143,8 @@ def running(service: Service, metrics_port: int | None, metrics_host: str) -> It
     def stop(number: int, frame: object) -> None:
         signal.signal(number, signal.SIG_DFL)
         service.stop()
+        # The service gives up on a silent cluster sooner. This is for a model that never returns.
+        faulthandler.dump_traceback_later(SECONDS_TO_STOP, exit=True, file=2)
 
     with ExitStack() as stack:
         for number in (signal.SIGTERM, signal.SIGINT):

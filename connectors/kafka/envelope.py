@@ -1,43 +1,33 @@
 """The frame round everything that this package stores: a mark, a version and a checksum."""
 
-import struct
 import zlib
-from collections.abc import Mapping
-from typing import Any, TypeVar
-
-import msgspec
 
 from stream_resample.errors import SavedStateError
 
-Content = TypeVar("Content")
-
-VERSION = 1
-_HEADER = struct.Struct(">8sHI")  # mark, version, CRC-32 of what follows
+_CHECKSUM_BYTES = 4
 
 
-def seal(mark: bytes, content: msgspec.Struct) -> bytes:
-    body = msgspec.msgpack.encode(content)
-    return _HEADER.pack(mark, VERSION, zlib.crc32(body)) + body
+def head(mark: bytes, version: int) -> bytes:
+    return mark + version.to_bytes(2)
 
 
-def unseal(mark: bytes, data: bytes, kind: type[Content]) -> Content:
-    if len(data) < _HEADER.size or not data.startswith(mark):
-        raise SavedStateError(f"it is not a stream-resample {kind.__name__.lower()}")
-    _, version, checksum = _HEADER.unpack_from(data)
-    if version > VERSION:
+def version_of(mark: bytes, data: bytes, kind: str, newest: int) -> int:
+    if len(data) < len(head(mark, 0)) or not data.startswith(mark):
+        raise SavedStateError(f"it is not a stream-resample {kind}")
+    version = int.from_bytes(data[len(mark) : len(head(mark, 0))])
+    if version > newest:
         raise SavedStateError(f"it has format {version}, from a newer release; upgrade")
-    body = memoryview(data)[_HEADER.size :]
-    if zlib.crc32(body) != checksum:
+    return version
+
+
+def seal(mark: bytes, body: bytes) -> bytes:
+    """Format 1: the CRC-32 of the body stands before it."""
+    return head(mark, 1) + zlib.crc32(body).to_bytes(_CHECKSUM_BYTES) + body
+
+
+def body_of(mark: bytes, data: bytes, kind: str) -> memoryview:
+    rest = memoryview(data)[len(head(mark, version_of(mark, data, kind, 1))) :]
+    checksum, body = rest[:_CHECKSUM_BYTES], rest[_CHECKSUM_BYTES:]
+    if zlib.crc32(body).to_bytes(_CHECKSUM_BYTES) != checksum:
         raise SavedStateError("it is corrupt: its checksum does not match")
-    return msgspec.msgpack.decode(body, type=kind)
-
-
-def require_same_settings(saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    changes = [
-        f"{name} was {saved.get(name)!r} and is now {given.get(name)!r}"
-        for name in {**saved, **given}
-        if saved.get(name) != given.get(name)
-    ]
-    if changes:
-        shown = changes[:1] if saved.get("sampler") != given.get("sampler") else changes
-        raise SavedStateError(f"the settings have changed ({'; '.join(shown)})")
+    return body

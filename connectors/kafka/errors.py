@@ -1,4 +1,4 @@
-"""The two ways in which work on Kafka ends early: for good, or until the cluster is back."""
+"""Work on Kafka ends for good, pauses until the cluster is back, or passes over one message."""
 
 from stream_resample.errors import ResampleError
 
@@ -13,3 +13,11 @@ class OffsetGoneError(KafkaSetupError):
 
 class OutageError(ConnectionError):
     """A request failed, or its outcome is unknown. New clients may succeed."""
+
+
+class UnusableEventError(Exception):
+    """This message cannot be used, though the next may be fine. The text is the reason."""
+
+
+class SkippedEventError(Exception):
+    """This message is not an event to resample. The text is "tombstone" or "only"."""

@@ -4,15 +4,17 @@ import time
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Collection, Mapping
+from contextlib import ExitStack, closing
 
-from .clients import client_for
-from .clients.base import RECORDS_PER_POLL, Bounds, Fetched
-from .clients.cluster import Cluster
-from .errors import OffsetGoneError, OutageError
+from .clients import Clients
+from .clients.base import RECORDS_PER_POLL, Bounds, Fetched, Topic
+from .errors import KafkaSetupError, OffsetGoneError, OutageError
+from .waits import Cause
 
 POLL_SECONDS = 0.1
 FIRST_PORTION = 32
 SECONDS_PER_PORTION = 0.25
+SECONDS_BETWEEN_INSPECTIONS = 5
 
 
 class Feed:
@@ -22,18 +24,32 @@ class Feed:
     time.
     """
 
-    def __init__(self, cluster: Cluster, topic: str, group: str | None = None) -> None:
+    def __init__(self, clients: Clients, topic: str, group: str | None = None) -> None:
         self.ends: dict[int, int] | None = None
         self.positions: dict[int, int] = {}
-        self._cluster = cluster
-        self._reader = client_for(cluster).Reader(cluster, topic, group)
+        self._clients = clients
+        with ExitStack() as opened:
+            self._admin = opened.enter_context(closing(clients.admin()))
+            self.topic = clients.require_topic(self._admin, topic)
+            self._reader = opened.enter_context(closing(clients.reader(topic, group)))
+            self._opened = opened.pop_all()
         self._reading: set[int] = set()
         self._waiting: deque[Fetched] = deque()
         self._portion = FIRST_PORTION
-        self._handed_out_at = time.monotonic()
+        self._handed_out_at = self._inspected_at = time.monotonic()
+        self._inspected_positions: dict[int, int] = {}
 
-    def bounds(self, partitions: Collection[int]) -> dict[int, Bounds]:
-        return self._reader.bounds(partitions)
+    def bounds(self, partitions: Collection[int] | None = None) -> dict[int, Bounds]:
+        """Of every partition, by default."""
+        asked = range(self.topic.partitions) if partitions is None else partitions
+        return self._reader.bounds(asked) if asked else {}
+
+    def check_topic(self) -> None:
+        """Call it before saving positions. Neither client notices that a topic was replaced."""
+        topic = self._clients.require_topic(self._admin, self.topic.name)
+        if topic.replaces(self.topic.id):
+            raise KafkaSetupError(f"{topic.name!r} was deleted and made again while it was read")
+        self.topic = topic
 
     def stop_at(self, extent: Mapping[int, Bounds]) -> None:
         """Read nothing past these ends, and nothing of partitions added later."""
@@ -57,8 +73,8 @@ class Feed:
         return self.ends is not None and all(map(self.has_ended, self.positions))
 
     def lag(self) -> dict[int, int]:
-        marks = {p: self._reader.high_watermark(p) for p in self._reading}
-        return {p: max((marks.get(p) or 0) - offset, 0) for p, offset in self.positions.items()}
+        marks = self._reader.high_watermarks(self._reading)
+        return {p: max(marks.get(p, 0) - offset, 0) for p, offset in self.positions.items()}
 
     def poll(self, timeout: float = POLL_SECONDS) -> Fetched | None:
         busy = time.monotonic() - self._handed_out_at
@@ -77,9 +93,13 @@ class Feed:
         return fetched
 
     def close(self) -> None:
-        self._reader.close()
+        self._clients.waits.end(Cause.INPUT, Cause.LEADER)
+        self._opened.close()
 
     def _fetch(self, timeout: float) -> None:
+        interval = min(self._clients.cluster.session_timeout / 2, SECONDS_BETWEEN_INSPECTIONS)
+        if time.monotonic() - self._inspected_at > interval:
+            self._inspect()
         if not self._reading:
             time.sleep(timeout)
             return
@@ -87,10 +107,21 @@ class Feed:
             self._waiting.extend(map(self._within_end, self._reader.poll(timeout)))
         except OffsetGoneError as error:
             raise OutageError(str(error)) from None  # on starting again, `check_position` says why
-        if time.monotonic() - self._handed_out_at > self._cluster.session_timeout / 2:
-            # Both clients are silent about a dead broker, so ask it something that needs an answer.
-            self._reader.bounds([min(self.positions)])
-            self._handed_out_at = time.monotonic()
+
+    def _inspect(self) -> None:
+        """To a reader, a dead broker and an open transaction both look like a quiet topic."""
+        self.check_topic()
+        leaderless = self._reading.intersection(self.topic.leaderless)
+        stalled = [
+            partition
+            for partition, behind in self.lag().items()
+            if behind and self.positions[partition] == self._inspected_positions.get(partition)
+        ]
+        ends = self.bounds(set(stalled) - leaderless)
+        blocked = [p for p, bounds in ends.items() if bounds.end <= self.positions[p]]
+        self._clients.waits.update(Cause.LEADER, named(self.topic.name, leaderless))
+        self._clients.waits.update(Cause.INPUT, named(self.topic.name, blocked))
+        self._inspected_at, self._inspected_positions = time.monotonic(), dict(self.positions)
 
     def _within_end(self, fetched: Fetched) -> Fetched:
         if self.ends is None or fetched.position < (end := self.ends[fetched.partition]):
@@ -109,9 +140,20 @@ def _tail(fetched: Fetched, skip: int) -> Fetched:
     return fetched._replace(values=fetched.values[skip:], first_row=fetched.first_row + skip)
 
 
-def check_position(topic: str, partition: int, position: int, bounds: Bounds) -> None:
-    """Refuse to resume where that would silently skip or repeat events."""
-    place = f"partition {partition} of {topic!r} was read up to offset {position}"
+def named(topic: str, partitions: Collection[int]) -> str | None:
+    return f"partitions {sorted(partitions)} of {topic!r}" if partitions else None
+
+
+def check_position(
+    topic: Topic, partition: int, position: int, bounds: Bounds, read_from: str | None
+) -> None:
+    """Refuse to resume where that would silently skip or repeat events.
+
+    `read_from` is the id of the topic in which `position` was reached, if that is known.
+    """
+    place = f"partition {partition} of {topic.name!r} was read up to offset {position}"
+    if topic.replaces(read_from):
+        raise OffsetGoneError(f"{place}, but the topic was replaced: deleted and made again")
     if position < bounds.start:
         raise OffsetGoneError(f"{place}, but the events before {bounds.start} have expired")
     if position > bounds.end:

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter as Tally
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -14,6 +14,7 @@ from prometheus_client import generate_latest as render_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from .errors import KafkaSetupError
+from .waits import Cause, Waits
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,10 @@ PREFIX = "stream_resample"
 OUTCOMES = ("kept", "dropped", "synthetic")
 SECONDS_BETWEEN_PROGRESS_LINES = 30
 STALLED_AFTER_SECONDS = 120
+# A label is exported only if it looks like a class. A stray one can be a customer's address.
+MAX_CLASSES_SHOWN = 10
+MIN_EVENTS_OF_A_CLASS = 20
+OTHER_CLASSES = "(other)"
 
 
 class Monitor:
@@ -33,10 +38,12 @@ class Monitor:
         self.restore_seconds = Histogram("restore_seconds", "Time to restore state.", **shared)
         self.state_bytes = Counter("state_bytes", "State written, uncompressed.", **shared)
         self._rejected = Counter("rejected", "Events that could not be used.", **shared)
+        self._skipped = Counter("skipped", "Messages that are no events.", ["reason"], **shared)
         self._outages = Counter("outages", "Times the clients were rebuilt.", **shared)
         self.lag: Mapping[int, int] = {}
         self.scores: Mapping[str, float] = {}
-        self.rejected = 0
+        self.waits = Waits()
+        self._passed_over = Tally[str]()
         self._events: Mapping[tuple[str, str, str], int] = {}
         self._trouble: str | None = "starting"
         self._last_sign_of_life = self._last_progress_line = time.monotonic()
@@ -44,10 +51,12 @@ class Monitor:
 
     def alive(self) -> None:
         self._trouble = None
+        self.waits.end(Cause.RECONNECT)
         self._last_sign_of_life = time.monotonic()
 
     def outage(self) -> None:
         self._trouble = "reconnecting"
+        self.waits.note(Cause.RECONNECT)
         self._outages.inc()
 
     @property
@@ -55,26 +64,32 @@ class Monitor:
         stalled = time.monotonic() - self._last_sign_of_life > STALLED_AFTER_SECONDS
         return self._trouble or ("stalled" if stalled else None)
 
-    def committed(self, counts_by_partition: Mapping[Any, Any], newly_rejected: int = 0) -> None:
-        events = {}
+    def committed(
+        self, counts_by_partition: Mapping[Any, Any], passed_over: Mapping[str, int]
+    ) -> None:
+        """`passed_over` has the messages since the last call: "rejected", and skipped by reason."""
+        events, shown = Tally[tuple[str, str, str]](), _classes(counts_by_partition.values())
         for partition, counts in counts_by_partition.items():
             events[str(partition), "", "unlabelled"] = counts.unlabelled
             for label, of_class in counts.items():
+                name = str(label) if label in shown else OTHER_CLASSES
                 for outcome in (*OUTCOMES, "pending"):
-                    events[str(partition), str(label), outcome] = getattr(of_class, outcome)
+                    events[str(partition), name, outcome] += getattr(of_class, outcome)
         self._events = events  # replaced whole, as another thread reads it
-        self.rejected += newly_rejected
-        self._rejected.inc(newly_rejected)
+        for reason, count in passed_over.items():
+            is_rejected = reason == "rejected"
+            (self._rejected if is_rejected else self._skipped.labels(reason)).inc(count)
+            self._passed_over["rejected" if is_rejected else "skipped"] += count
         if time.monotonic() - self._last_progress_line > SECONDS_BETWEEN_PROGRESS_LINES:
             self._last_progress_line = time.monotonic()
             log.info("%s; lag %s", self.summary(), f"{sum(self.lag.values()):,}")
 
     def totals(self) -> dict[str, int]:
-        """Events by outcome, since each sampler's first; `rejected` is for this process alone."""
+        """Events by outcome, since each sampler's first; `rejected` and `skipped`, this run's."""
         totals = Tally(dict.fromkeys((*OUTCOMES, "pending", "unlabelled"), 0))
         for (_, _, outcome), count in self._events.items():
             totals[outcome] += count
-        return {**totals, "rejected": self.rejected}
+        return {**totals, **{name: self._passed_over[name] for name in ("rejected", "skipped")}}
 
     def summary(self) -> str:
         counts = [f"{count:,} {outcome}" for outcome, count in self.totals().items()]
@@ -90,7 +105,10 @@ class Monitor:
         lag = GaugeMetricFamily(f"{PREFIX}_lag", "Offsets not yet read.", labels=["partition"])
         for partition, behind in self.lag.items():
             lag.add_metric([str(partition)], behind)
-        yield from (events, held, lag)
+        waits = GaugeMetricFamily(f"{PREFIX}_waiting_seconds", "A wait so far.", labels=["cause"])
+        for cause in Cause:
+            waits.add_metric([cause.name.lower()], self.waits.seconds(cause))
+        yield from (events, held, lag, waits)
         for name, score in self.scores.items():
             yield GaugeMetricFamily(f"{PREFIX}_{name}", "Test-then-train score.", score)
 
@@ -135,3 +153,11 @@ class Monitor:
                 log.debug(format, *args)
 
         return Handler
+
+
+def _classes(counts_of_partitions: Iterable[Any]) -> set[Any]:
+    seen = Tally[Any]()
+    for counts in counts_of_partitions:
+        seen.update({label: of_class.seen for label, of_class in counts.items()})
+    common = seen.most_common(MAX_CLASSES_SHOWN)
+    return {0, 1} | {label for label, count in common if count >= MIN_EVENTS_OF_A_CLASS}

@@ -26,6 +26,9 @@ class Patience:
         self._has_connected = True
 
     def wait_after(self, error: OutageError) -> None:
+        if self._stopping.is_set():
+            log.warning("Stopping during an outage; the next start redoes what is open: %s", error)
+            return
         if not self._has_connected:
             raise KafkaSetupError(
                 f"{error}; check the address, the security settings and that the broker is running"

@@ -10,7 +10,7 @@ import pydantic_core
 
 from stream_resample.errors import SettingsError
 
-from .clients import client_for, provide_topic
+from .clients import Clients
 from .clients.base import Outgoing, Record
 from .clients.cluster import Cluster, as_cluster
 
@@ -34,16 +34,17 @@ def replay(
     """
     if partitions < 1 or (rate is not None and not rate > 0):
         raise SettingsError("partitions and rate must be above 0")
-    cluster = as_cluster(cluster)
-    client = client_for(cluster)
-    with closing(client.Admin(cluster)) as admin:
-        if not (count := admin.partition_count(topic)):
-            provide_topic(admin, topic, count := partitions, {})
+    clients = Clients(as_cluster(cluster))
+    with closing(clients.admin()) as admin:
+        if existing := admin.describe(topic):
+            count = existing.partitions
+        else:
+            clients.provide_topic(admin, topic, count := partitions)
 
     portion = min(int(rate / SENDS_PER_SECOND) + 1, EVENTS_PER_SEND) if rate else EVENTS_PER_SEND
     records = (_as_record(event, key) for event in events)
     written, began = 0, time.monotonic()
-    with closing(client.Writer(cluster)) as writer:
+    with closing(clients.writer()) as writer:
         while some := list(islice(records, portion)):
             if rate:
                 time.sleep(max(began + written / rate - time.monotonic(), 0))

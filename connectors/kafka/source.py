@@ -9,15 +9,15 @@ from contextlib import ExitStack, closing
 from itertools import islice
 from typing import TYPE_CHECKING, Self
 
-from .clients import client_for, count_partitions
+from .clients import Clients
 from .clients.base import Assignment, Bounds, Fetched, Record
 from .clients.cluster import Cluster, as_cluster
-from .errors import KafkaSetupError, OutageError
-from .events.codec import Event, EventCodec
-from .events.paths import UnusableEventError
+from .errors import KafkaSetupError, OutageError, SkippedEventError, UnusableEventError
+from .events.codec import Event, EventCodec, Only
 from .feed import Feed, check_position
 from .outages import Patience
 from .stopping import StopFlag
+from .waits import Cause
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -48,22 +48,24 @@ class KafkaSource:
         label: str,
         format: str = "json",
         event_model: type[BaseModel] | None = None,
+        only: Only | None = None,
         stop_at_end: bool = False,
         on_unusable: Callable[[int, Record, str], None] | None = None,
     ) -> None:
-        self._cluster = as_cluster(cluster)
+        self._stopping = StopFlag()
+        self._clients = Clients(as_cluster(cluster), self._stopping)
         self._topic = topic
         self._group = group
-        self._codec = EventCodec(self._cluster, label, format, event_model)
+        self._codec = EventCodec(self._clients.cluster, label, format, event_model, only=only)
         self._stop_at_end = stop_at_end
         self._on_unusable = on_unusable
-        self._stopping = StopFlag()
+        self._topic_id: str | None = None
         self._assignment: Assignment | None = None
         self._extent: dict[int, Bounds] | None = None
         self._positions: dict[int, int] = {}  # just past what the caller has been given
         self._recent: deque[tuple[int, int]] = deque(maxlen=MAX_UNFINISHED)  # partition, offset
         self._is_read_to_end = False
-        self._clients = ExitStack()
+        self._opened = ExitStack()
         self._events = self._generate()
 
     def __iter__(self) -> Self:
@@ -97,6 +99,7 @@ class KafkaSource:
             if not self._assignment or self._member.poll() is not self._assignment:
                 return False
             if offsets:
+                self._feed.check_topic()
                 self._member.commit(offsets)
         except OutageError as error:
             log.warning("Not committed: %s", error)
@@ -116,63 +119,75 @@ class KafkaSource:
         patience = Patience(self._stopping)
         while not (self._stopping.is_set() or self._is_read_to_end):
             try:
-                partition_count = count_partitions(self._cluster, self._topic)
-                patience.connected()
-                self._connect(partition_count)
+                self._connect(patience)
                 yield from self._read()
             except OutageError as error:
                 self._disconnect()
                 patience.wait_after(error)
 
-    def _connect(self, partition_count: int) -> None:
-        place = (self._cluster, self._topic, self._group)
-        self._feed = self._clients.enter_context(closing(Feed(*place)))
+    def _connect(self, patience: Patience) -> None:
+        place = (self._topic, self._group)
+        self._feed = self._opened.enter_context(closing(Feed(self._clients, *place)))
+        patience.connected()
         if self._stop_at_end:
-            self._extent = self._extent or self._feed.bounds(range(partition_count))
+            self._extent = self._extent or self._feed.bounds()
             self._feed.stop_at(self._extent)
-        member = client_for(self._cluster).Member(*place)
-        self._member = self._clients.enter_context(closing(member))
+        self._member = self._opened.enter_context(closing(self._clients.member(*place)))
 
     def _disconnect(self) -> None:
         self._assignment = None
-        self._clients.close()
+        self._opened.close()
 
     def _read(self) -> Iterator[Event]:
         while not self._stopping.is_set():
             assignment = self._member.poll()
+            self._clients.waits.update(Cause.REBALANCE, None if assignment else "")
             if assignment is None:
                 continue
             if assignment is not self._assignment:
                 self._take_over(assignment)
             elif self._feed.exhausted:
+                self._check_label(at_end=True)
                 self._is_read_to_end = True
                 return
             elif fetched := self._feed.poll():
                 yield from self._decode(fetched)
+                self._check_label(at_end=False)
+
+    def _check_label(self, at_end: bool) -> None:
+        if not (watch := self._codec.label_watch).proven:
+            caught_up = not any(self._feed.lag().values())
+            watch.allows_commit(self._clients.waits, caught_up=caught_up, at_end=at_end)
 
     def _take_over(self, assignment: Assignment) -> None:
         commits = self._member.committed(assignment.partitions)
+        self._clients.waits.update(Cause.OFFSETS, "" if commits is None else None)
         if commits is None:
             return
+        self._codec.label_watch.proven |= bool(commits)
+        topic = self._feed.topic
         positions = {}
         for partition, bounds in self._feed.bounds(assignment.partitions).items():
             committed = commits[partition].offset if partition in commits else bounds.start
             # What this caller already has need not come again.
             positions[partition] = max(committed, self._positions.get(partition, 0))
-            check_position(self._topic, partition, positions[partition], bounds)
+            check_position(topic, partition, positions[partition], bounds, self._topic_id)
+        self._topic_id = topic.id
         self._feed.start(positions)
         self._positions = positions
         self._assignment = assignment
 
     def _decode(self, fetched: Fetched) -> Iterator[Event]:
         partition = fetched.partition
-        for record in map(fetched.record, range(len(fetched.values))):
+        for row, value in enumerate(self._codec.values(fetched)):
+            record = fetched.record(row)
             if self._stopping.is_set():
                 return
             try:
-                event = self._codec.decode(record.value)
-            except UnusableEventError as error:
-                self._refuse(partition, record, str(error))
+                event = self._codec.decode(value)
+            except (SkippedEventError, UnusableEventError) as error:
+                if isinstance(error, UnusableEventError):
+                    self._refuse(partition, record, self._codec.reason(record, error))
                 self._positions[partition] = record.offset + 1
                 continue
             self._recent.append((partition, record.offset))

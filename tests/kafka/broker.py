@@ -1,4 +1,4 @@
-"""A real Apache Kafka broker on loopback, for tests, benchmarks and `make broker`."""
+"""Real Apache Kafka brokers on loopback, for tests, benchmarks and `make broker`."""
 
 import argparse
 import hashlib
@@ -20,7 +20,6 @@ JVM_OPTIONS = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
 
 SINGLE_NODE = {
     "process.roles": "broker,controller",
-    "node.id": 1,
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
     "auto.create.topics.enable": "false",
@@ -29,7 +28,14 @@ SINGLE_NODE = {
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
     "transaction.state.log.num.partitions": 1,
-    "log.retention.ms": -1,  # kept events keep their timestamps, which may be years old
+}
+THREE_NODES = {
+    "offsets.topic.replication.factor": 3,
+    "transaction.state.log.replication.factor": 3,
+    "transaction.state.log.min.isr": 2,
+    # So that every node coordinates some groups and transactions.
+    "offsets.topic.num.partitions": 3,
+    "transaction.state.log.num.partitions": 3,
 }
 SHORT_WAITS = {
     "group.initial.rebalance.delay.ms": 0,
@@ -79,10 +85,11 @@ def free_port():
 class Broker:
     """One KRaft node with its data in `folder`. It can be killed and started again.
 
-    `listeners` maps further security protocols to their ports.
+    `listeners` maps further security protocols to their ports. `voters` maps the id of each node
+    of a larger cluster to its controller's port.
     """
 
-    def __init__(self, folder, port=None, listeners=None, properties=None):
+    def __init__(self, folder, port=None, listeners=None, properties=None, node=1, voters=None):
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.folder = Path(folder)
@@ -91,7 +98,8 @@ class Broker:
         self._log = self.folder / "server.log"
         ports = {"PLAINTEXT": self.port, **(listeners or {})}
         public = ",".join(f"{name}://127.0.0.1:{number}" for name, number in ports.items())
-        controller = f"127.0.0.1:{free_port()}"
+        voters = voters or {node: free_port()}
+        controller = f"127.0.0.1:{voters[node]}"
         settings = {
             **SINGLE_NODE,
             **SHORT_WAITS,
@@ -101,15 +109,14 @@ class Broker:
             "listener.security.protocol.map": ",".join(
                 ["CONTROLLER:PLAINTEXT", *(f"{name}:{name}" for name in ports)]
             ),
-            "controller.quorum.bootstrap.servers": controller,
+            "node.id": node,
+            "controller.quorum.voters": ",".join(f"{n}@127.0.0.1:{p}" for n, p in voters.items()),
             **(properties or {}),
         }
         self._config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
 
     def __enter__(self):
-        arguments = ["format", "--standalone", f"--cluster-id={CLUSTER_ID}", "-c", self._config]
-        command = java("kafka.tools.StorageTool", *arguments)
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        self.format()
         try:
             self.start()
         except BaseException:
@@ -120,10 +127,21 @@ class Broker:
     def __exit__(self, *exception):
         self.kill()
 
+    def format(self):
+        arguments = ["format", f"--cluster-id={CLUSTER_ID}", "-c", self._config]
+        command = java("kafka.tools.StorageTool", *arguments)
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
     def start(self):
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self):
         command = java("kafka.Kafka", self._config, options=["-Dlog4j2.level=INFO"])
         with self._log.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=subprocess.STDOUT)
+
+    def wait_until_ready(self):
         deadline = time.monotonic() + 180
         while "Kafka Server started" not in (log := self._log.read_text()):
             if self.process.poll() is not None or time.monotonic() > deadline:
@@ -134,6 +152,32 @@ class Broker:
         if self.process:
             self.process.kill()
             self.process.wait()
+
+
+class ThreeNodes:
+    """A cluster that outlives any one node. New topics have one replica, as Kafka ships."""
+
+    def __init__(self, folder):
+        voters = {node: free_port() for node in (1, 2, 3)}
+        self.nodes = []
+        for node in voters:
+            (home := Path(folder, f"node-{node}")).mkdir()
+            self.nodes.append(Broker(home, properties=THREE_NODES, node=node, voters=voters))
+        self.address = ",".join(node.address for node in self.nodes)
+
+    def __enter__(self):
+        try:
+            for step in (Broker.format, Broker.launch, Broker.wait_until_ready):
+                for node in self.nodes:
+                    step(node)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception):
+        for node in self.nodes:
+            node.kill()
 
 
 def main():

@@ -6,6 +6,7 @@ import pytest
 
 from .broker import INSTALL_HINT, Broker, tools_are_installed
 from .pipeline import Pipeline
+from .registry import Registry
 from .secure import SecureListeners
 
 
@@ -15,9 +16,13 @@ def secure(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory, secure):
+def java_is_installed():
     if not tools_are_installed():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(INSTALL_HINT)
+
+
+@pytest.fixture(scope="session")
+def broker(java_is_installed, tmp_path_factory, secure):
     folder = tmp_path_factory.mktemp("broker")
     with Broker(folder, listeners=secure.ports, properties=secure.properties) as running:
         yield running
@@ -41,3 +46,10 @@ def default_pipeline(broker, tmp_path):
     with Pipeline(broker, "kafka-python", tmp_path) as made:
         yield made
     print(made.logs)
+
+
+@pytest.fixture
+def registry():
+    with Registry() as server:
+        yield server
+        server.shutdown()

@@ -9,18 +9,18 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from stream_resample.connectors.kafka import OutageError, feed
-from stream_resample.connectors.kafka.worker import partition, restore, session, snapshots
+from stream_resample.connectors.kafka import OutageError, feed, waits
+from stream_resample.connectors.kafka.worker import partition, restore, session, state_log
 
 STEPS = ("begun", "half sent", "sent", "offsets sent", "committed")
 
 
 def kill():
-    os.kill(os.getpid(), signal.SIGKILL)
+    signal.raise_signal(signal.SIGKILL)
 
 
 def freeze():
-    os.kill(os.getpid(), signal.SIGSTOP)
+    signal.raise_signal(signal.SIGSTOP)
 
 
 def fail():
@@ -95,6 +95,20 @@ class SlowBatch:
         before(partition.PartitionResampler, "process", stall)
 
 
+def report_waits_at_once():
+    waits.SECONDS_UNTIL_LOGGED = 0.5
+
+
+@dataclass
+class FewPatches:
+    """So that a small topic sees several whole snapshots."""
+
+    count: int = 3
+
+    def __call__(self):
+        state_log.MAX_PATCHES = self.count
+
+
 def terminate_during_first_batch():
     terminate = on_call(1, lambda: os.kill(os.getpid(), signal.SIGTERM))
     before(partition.PartitionResampler, "process", terminate)
@@ -102,17 +116,17 @@ def terminate_during_first_batch():
 
 def restore_until_rebalanced():
     """The first restore lasts until the group has moved on."""
-    read, is_first = snapshots.SnapshotTopic.read, iter([True])
+    read, is_first = state_log.StateLog.read, iter([True])
 
-    def slow_read(topic, reader, number, pointer, check_in):
+    def slow_read(topic, reader, pointers, check_in):
         if next(is_first, False):
             print("Restoring slowly", flush=True)
             while True:
                 check_in()
                 time.sleep(0.05)
-        return read(topic, reader, number, pointer, check_in)
+        return read(topic, reader, pointers, check_in)
 
-    snapshots.SnapshotTopic.read = slow_read
+    state_log.StateLog.read = slow_read
 
 
 def keep_state_outside_the_transaction():

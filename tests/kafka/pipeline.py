@@ -10,7 +10,7 @@ from stream_resample.connectors.kafka import Cluster
 from stream_resample.methods import build_sampler
 from stream_resample.simulator import simulate_transactions
 
-from .faults import SmallPortions
+from .faults import FewPatches, SmallPortions
 from .processes import Command
 from .topics import Kafka
 
@@ -75,8 +75,8 @@ class Pipeline:
     def cluster(self):
         return Cluster(**self.settings)
 
-    def create_input(self, partitions=1, events_each=0, config=None):
-        self.kafka.create(self.input, partitions, config)
+    def create_input(self, partitions=1, events_each=0, config=None, replicas=1):
+        self.kafka.create(self.input, partitions, config, replicas)
         for partition in range(partitions):
             self.add_events(events_each, partition)
 
@@ -103,7 +103,7 @@ class Pipeline:
     def start_busy(self, *faults, arguments=(), **settings):
         """A worker that commits after every small portion."""
         arguments = ("--commit-interval", 1e-6, *arguments)
-        return self.start(*arguments, faults=(SmallPortions(), *faults), **settings)
+        return self.start(*arguments, faults=(SmallPortions(), FewPatches(), *faults), **settings)
 
     def finish(self, *arguments, **how):
         return self.start("--stop-at-end", *arguments, **how).succeeds()

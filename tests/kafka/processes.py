@@ -9,6 +9,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 from stream_resample.connectors.cli import main
 
@@ -90,6 +91,15 @@ class Command:
             connection.request("GET", path)
             answer = connection.getresponse()
             return answer.status, answer.read().decode()
+
+    def metrics(self):
+        """By the short name, and then the values of the labels in the order of their names."""
+        found = {}
+        for family in text_string_to_metric_families(self.get("/metrics")[1]):
+            for name, labels, value, *_ in family.samples:
+                short_name = name.removeprefix("stream_resample_")
+                found[short_name, *map(labels.get, sorted(labels))] = value
+        return found
 
     def wait_until_frozen(self):
         self.wait_for(lambda: psutil.Process(self.pid).status() == psutil.STATUS_STOPPED, "SIGSTOP")

@@ -6,6 +6,7 @@ Confluent's own server is not on Maven Central.
 import base64
 import json
 import threading
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 USER, PASSWORD = "registry-user-31", "registry-secret-c8"
@@ -17,25 +18,39 @@ class Registry(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.is_down = False
         self.failing_paths = set()
+        self.soft_deleted = set()
         self.documents = {}
+        self.settings = {
+            "schema_registry_url": self.url,
+            "schema_registry_username": USER,
+            "schema_registry_password": PASSWORD,
+        }
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
-    def register(self, schema_id, subject, schema, references=()):
-        document = {"schema": json.dumps(schema), "references": list(references)}
-        self.documents[f"/schemas/ids/{schema_id}"] = document
-        version = {"id": schema_id, "subject": subject, "version": 1}
-        self.documents[f"/subjects/{subject}/versions/1"] = document | version
+    def register(self, schema_id, subject, schema, references=(), kind="AVRO"):
+        """A Protobuf schema is given in the serialized form, as bytes."""
+        text = schema.decode() if kind == "PROTOBUF" else json.dumps(schema)
+        guid = str(uuid.UUID(int=schema_id))
+        document = {"schema": text, "schemaType": kind, "references": list(references)}
+        document |= {"id": schema_id, "guid": guid, "subject": subject, "version": 1}
+        versions = [f"/subjects/{subject}/versions/{version}" for version in (1, "latest")]
+        for path in (f"/schemas/ids/{schema_id}", f"/schemas/guids/{guid}", *versions):
+            self.documents[path] = document
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         login = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
-        path = self.path.partition("?")[0]
+        path, _, query = self.path.partition("?")
         if self.server.is_down or path in self.server.failing_paths:
             self._answer(503, {"error_code": 50301, "message": "Unavailable"})
         elif self.headers.get("Authorization") != f"Basic {login}":
             self._answer(401, {"error_code": 401, "message": "Unauthorized"})
+        elif path in self.server.soft_deleted and "deleted=true" not in query.lower():
+            self._answer(404, {"error_code": 40401, "message": "Subject not found"})
         elif document := self.server.documents.get(path):
+            if document["schemaType"] == "PROTOBUF" and "format=serialized" not in query:
+                document = document | {"schema": 'syntax = "proto3";'}
             self._answer(200, document)
         else:
             self._answer(404, {"error_code": 40403, "message": "Schema not found"})

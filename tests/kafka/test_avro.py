@@ -34,16 +34,9 @@ CONTEXT = SerializationContext("payments", MessageField.VALUE)
 
 
 @pytest.fixture
-def registry():
-    with registries.Registry() as server:
-        server.register(1, "card", CARD)
-        server.register(2, "payments-value", PAYMENT, [CARD_REFERENCE])
-        yield server
-        server.shutdown()
-
-
-@pytest.fixture
 def registry_client(registry):
+    registry.register(1, "card", CARD)
+    registry.register(2, "payments-value", PAYMENT, [CARD_REFERENCE])
     login = f"{registries.USER}:{registries.PASSWORD}"
     return SchemaRegistryClient({"url": registry.url, "basic.auth.user.info": login})
 
@@ -51,11 +44,7 @@ def registry_client(registry):
 @pytest.fixture
 def avro_pipeline(default_pipeline, registry, registry_client):
     pipeline = default_pipeline
-    pipeline.settings |= {
-        "schema_registry_url": registry.url,
-        "schema_registry_username": registries.USER,
-        "schema_registry_password": registries.PASSWORD,
-    }
+    pipeline.settings |= registry.settings
     pipeline.options = {"method": "smote", "majority_per_minority": 4, "lookahead": 5}
     payments = [
         {

@@ -10,8 +10,8 @@ import pytest
 
 from stream_resample import SMOTE
 from stream_resample.connectors.kafka import Cluster
+from stream_resample.connectors.kafka.errors import UnusableEventError
 from stream_resample.connectors.kafka.events.codec import EventCodec
-from stream_resample.connectors.kafka.events.paths import UnusableEventError
 from stream_resample.errors import SettingsError
 
 NESTED = {
@@ -87,7 +87,7 @@ def test_both_decoders_give_one_spelling_of_a_label(value, label):
 
 @pytest.mark.parametrize(
     "value",
-    [None, b"", b"null", b'{"fraud": 1} x', b'{"fraud": 1, "a": }', b"{}"],
+    [b"", b"null", b'{"fraud": 1} x', b'{"fraud": 1, "a": }', b'{"FRAUD": 1}'],
     ids=lambda value: repr(value)[:30],
 )
 def test_both_decoders_refuse(value):

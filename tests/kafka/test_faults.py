@@ -123,7 +123,7 @@ def test_partitions_added_while_it_runs(pipeline):
     pipeline.assert_equals_offline_run(flush=False)
 
 
-@pytest.mark.usefixtures("broker")  # skips where there is no Java
+@pytest.mark.usefixtures("java_is_installed")
 def test_the_broker_is_killed_during_a_commit(client, tmp_path):
     # Kafka 4.3 leaves a transaction hanging if it times one out while its only broker restarts.
     no_time_outs = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 3_600_000}

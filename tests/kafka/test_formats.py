@@ -1,90 +1,129 @@
-"""Version 1 of the stored formats, built here from their description in the docs.
+"""Snapshots and checkpoints that release 0.1.0 wrote, after the first 400 events in their folder.
 
-Never change these bytes to suit the code: users have them. The sampler inside has a versioned
-format, and tests, of its own.
+Never make these files again to suit the code: users have ones like them.
 """
 
 import json
-import pickle
-import struct
+import shutil
 import zlib
+from pathlib import Path
 
-import msgspec
 import pytest
-from river import naive_bayes
 
-from stream_resample import ResampledClassifier, SavedStateError, storage
-from stream_resample.connectors.kafka import load_checkpoint
+from stream_resample import SavedStateError
+from stream_resample.connectors.kafka import KafkaTrainer, load_checkpoint
+from stream_resample.connectors.kafka.worker import snapshots
 from stream_resample.methods import build_sampler
 
-from .pipeline import SEED, as_json
+from .pipeline import SEED
 
-READING = {"label": "fraud", "format": "json", "weight": None}
+SAVED = Path(__file__).parents[1] / "saved" / "kafka-1"
+RUNS = json.loads((SAVED / "runs.json").read_text())
+VALUES = (SAVED / "events.jsonl").read_bytes().splitlines()
+EVENTS = list(map(json.loads, VALUES))
+READ = 400
 
 
-def framed(mark, content, version=1):
-    body = msgspec.msgpack.encode(content)
-    return mark + struct.pack(">HI", version, zlib.crc32(body)) + body
+def write_events(pipeline, start, end):
+    for n in range(start, end):
+        pipeline.kafka.write(pipeline.input, [VALUES[n]], key=b"%d" % n, headers={"trace": str(n)})
 
 
-def test_a_worker_resumes_from_a_version_1_snapshot(pipeline):
-    pipeline.create_input(events_each=400)
-    done = pipeline.events[0][:300]
-    sampler = build_sampler(**pipeline.options, seed=SEED)
-    features = [{name: event[name] for name in event if name != "fraud"} for event in done]
-    emitted = len(sampler.resample_many(features, [event["fraud"] for event in done]))
-    values = as_json(done)
-    snapshot = {
-        "reading": READING,
-        "position": 300,
-        "next_index": 300,
-        "held": {
-            i: [None, values[i], [["h", b"1"]], 1_700_000_000_000, i] for i in range(275, 300)
-        },
-        "undecided": list(range(275, 300)),
-        "sampler": storage.dumps(sampler),
-    }
-    data = framed(b"SRKSTATE", snapshot)
+def install_snapshot(pipeline, name, offsets_expired=False):
+    """As that release left its group, built from the description in the docs."""
+    data = (SAVED / f"{name}.snapshot").read_bytes()
     pipeline.kafka.create(pipeline.state, config={"cleanup.policy": "compact"})
     for number, chunk in enumerate([data[:1000], data[1000:]]):
         key = f"{pipeline.group}/{pipeline.input}/{number}"
         pipeline.kafka.write(pipeline.state, [chunk], key=key)
-    pointer = {"first": 0, "last": 1, "chunks": 2, "crc32": zlib.crc32(data)}
-    metadata = json.dumps({"kind": "stream-resample", **pointer})
-    pipeline.kafka.commit(pipeline.group, pipeline.input, 300, metadata)
-
-    pipeline.finish()
-    assert pipeline.actual() == pipeline.expected()[emitted:]
-
-
-def checkpoint_content():
-    model = ResampledClassifier(build_sampler("random", seed=1), naive_bayes.GaussianNB())
-    for amount, fraud in [(1.0, 0), (2.0, 0), (90.0, 1), (99.0, 1)]:
-        model.learn_one({"amount": amount}, fraud)
-    return {
-        "setup": {"input": "payments", **READING, "model": "(GaussianNB, )"},
-        "positions": {0: 3, 1: 1},
-        "events": 4,
-        "minority": [1],
-        "truths": [False, True],
-        "predictions": [0.25, 0.75],
-        "model": pickle.dumps(model),
-    }
-
-
-def test_a_version_1_checkpoint_opens(tmp_path):
-    (path := tmp_path / "model.ckpt").write_bytes(framed(b"SRKTRAIN", checkpoint_content()))
-    training = load_checkpoint(path)
-    assert (training.positions, training.events) == ({0: 3, 1: 1}, 4)
-    assert training.scores["roc_auc"] == 1
-    assert training.model.predict_one({"amount": 95.0}) == 1
+    if not offsets_expired:
+        pointer = {"first": 0, "last": 1, "chunks": 2, "crc32": zlib.crc32(data)}
+        metadata = json.dumps({"kind": "stream-resample", **pointer})
+        pipeline.kafka.commit(pipeline.group, pipeline.input, READ, metadata)
 
 
 @pytest.mark.parametrize(
-    ("mark", "version", "cause"),
-    [(b"SRKTRAIN", 2, "newer release"), (b"SRKSTATE", 1, "not a stream-resample checkpoint")],
+    ("name", "client", "offsets_expired"),
+    [
+        ("soft-nearmiss", "kafka-python", False),
+        ("soft-nearmiss", "confluent", True),
+        ("smote", "confluent", False),
+        ("chain", "kafka-python", True),
+        ("random", "kafka-python", False),
+    ],
 )
-def test_other_files_are_refused_with_the_cause(tmp_path, mark, version, cause):
-    (path := tmp_path / "model.ckpt").write_bytes(framed(mark, checkpoint_content(), version))
+def test_a_group_goes_on_with_nothing_lost_or_doubled(pipeline, name, offsets_expired):
+    run, dropped = RUNS["snapshots"][name], f"{pipeline.name}-dropped"
+    pipeline.options = run["options"] | {"dropped_topic": dropped}
+    pipeline.create_input()
+    write_events(pipeline, 0, 500)
+    pipeline.kafka.expire(pipeline.input, 0, before=READ)  # held events come from the snapshot
+    install_snapshot(pipeline, name, offsets_expired)
+    pipeline.finish("--no-flush")
+    write_events(pipeline, 500, len(VALUES))
+    log = pipeline.finish()
+
+    output = pipeline.kafka.read(pipeline.output)
+    real = [message for message in output if message.header("synthetic") == "false"]
+    judged = [(int(m.header("source-offset")), m) for m in real + pipeline.kafka.read(dropped)]
+    due = [*run["pending"], *range(READ, len(VALUES))]
+    assert run["pending"]
+    assert sorted(offset for offset, _ in judged) == due
+    for n, message in judged:
+        assert (message.value, message.key) == (VALUES[n], b"%d" % n)
+        assert message.headers[0] == ("trace", b"%d" % n)
+    frauds = [int(m.header("index")) for m in real if json.loads(m.value)["fraud"]]
+    assert frauds == [n for n in due if EVENTS[n]["fraud"]]
+    assert f"{run['kept'] + len(real)} kept" in log  # the sampler's counts went on too
+    assert "1 unlabelled, 0 rejected" in log
+
+    made = [message for message in output if message.header("synthetic") == "true"]
+    parents = [int(message.header("source-offset")) for message in made]
+    assert [json.loads(message.value)["id"] for message in made] == parents
+    assert any(parent < run["pending"][0] for parent in parents) == (name in ("smote", "chain"))
+
+
+@pytest.mark.parametrize("name", RUNS["checkpoints"])
+def test_a_checkpoint_scores_as_it_did_and_training_goes_on(default_pipeline, name):
+    pipeline, run = default_pipeline, RUNS["checkpoints"][name]
+    path = shutil.copy(SAVED / f"{name}.ckpt", pipeline.folder)
+    saved = load_checkpoint(path)
+    assert (saved.positions, saved.events) == ({0: READ}, READ - 1)
+    assert saved.scores["roc_auc"] > 0.5
+    scores = [saved.model.predict_proba_one(event)[1] for event in EVENTS[READ : READ + 5]]
+    assert scores == pytest.approx(run["scores"])
+
+    pipeline.input = "in"  # which the checkpoint names
+    if not pipeline.kafka.partition_count(pipeline.input):
+        pipeline.create_input()
+        write_events(pipeline, 0, len(VALUES))
+    sampler = build_sampler(**run["options"], seed=SEED)
+    where = {"input": pipeline.input, "label": "fraud", "checkpoint": path, "model": run["model"]}
+    KafkaTrainer(sampler, pipeline.cluster, **where).run(stop_at_end=True)
+    saved = load_checkpoint(path)
+    counts = saved.model.sampler.counts
+    assert saved.events == sum(each.kept + each.dropped for each in counts.values()) == 599
+    assert counts[1].kept == sum(bool(event["fraud"]) for event in EVENTS)
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [(b"SRKTRAIN\0\x02", "newer release"), (b"SRKSTATE\0\x01", "not a stream-resample checkpoint")],
+)
+def test_other_files_are_refused_with_the_cause(tmp_path, start, cause):
+    (path := tmp_path / "model.ckpt").write_bytes(start + (SAVED / "tree.ckpt").read_bytes()[10:])
     with pytest.raises(SavedStateError, match=cause):
         load_checkpoint(path)
+
+
+def test_damage_to_any_patch_is_noticed():
+    versions = [b"".join(VALUES[n : n + 100]) for n in range(4)]
+    chunks = list(map(snapshots.compress, versions, [b"", *versions]))
+    assert snapshots.expand(chunks)[0] == versions[-1]
+    for n, chunk in enumerate(chunks):
+        flipped = chunk[:-6] + bytes([chunk[-6] ^ 1]) + chunk[-5:]
+        for damaged in (flipped, chunk[:-1]):
+            with pytest.raises(SavedStateError, match="corrupt"):
+                snapshots.expand([*chunks[:n], damaged, *chunks[n + 1 :]])
+    with pytest.raises(SavedStateError, match="newer release"):
+        snapshots.expand([b"SRKSTATE\0\x03"])

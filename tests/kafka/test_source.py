@@ -18,14 +18,8 @@ from .pipeline import SEED, offline
 
 def open_source(pipeline, **how):
     pipeline.settings["session_timeout"] = 30  # a commit is refused after a lost session
-    return KafkaSource(
-        pipeline.cluster,
-        pipeline.input,
-        group=pipeline.group,
-        label="fraud",
-        stop_at_end=True,
-        **how,
-    )
+    usual = {"group": pipeline.group, "label": "fraud", "stop_at_end": True}
+    return KafkaSource(pipeline.cluster, pipeline.input, **usual | how)
 
 
 def whole(pairs):

@@ -40,8 +40,9 @@ def test_restore_after_real_compaction(pipeline):
     pipeline.create_input(events_each=1200)
     abort = faults.AtStep("offsets sent", faults.fail)
     pipeline.start_busy(abort, arguments=["--stop-at-end", "--no-flush"]).succeeds()
-    assert len(state_records(pipeline)) > 5
-    compact_until(pipeline, pipeline.state, lambda: len(state_records(pipeline)) == 1)
+    live = json.loads(pipeline.kafka.committed(pipeline.group, pipeline.input)[1])["chunks"]
+    assert len(state_records(pipeline)) > 2 * live
+    compact_until(pipeline, pipeline.state, lambda: len(state_records(pipeline)) == live)
     pipeline.add_events(300)
     assert "Restored partition 0 at offset 1200" in pipeline.finish()
     pipeline.assert_equals_offline_run()
@@ -91,9 +92,12 @@ def test_restore_behind_another_workers_open_transaction(pipeline):
     pipeline.finish("--no-flush")  # its snapshot lies past the last stable offset
 
     pipeline.add_events(400)
-    worker = pipeline.start("--stop-at-end")
-    worker.wait_for_log("Assigned")
-    time.sleep(1)
+    worker = pipeline.start(
+        "--stop-at-end", "--metrics-port", 0, faults=[faults.report_waits_at_once]
+    )
+    worker.wait_for_log(f"for the state in partitions [0] of '{pipeline.state}'")
+    assert "kafka-transactions.sh find-hanging" in worker.log
+    assert worker.metrics()["waiting_seconds", "state"] > 0
     assert "Restored" not in worker.log
     other.abort_transaction()
     assert "Restored partition 0 at offset 800" in worker.succeeds()
@@ -109,9 +113,9 @@ def test_a_snapshot_of_several_megabytes_that_later_shrinks(pipeline):
     pipeline.events[0] += bulky
     pipeline.kafka.write(pipeline.input, as_json(bulky))
     pipeline.finish("--no-flush")
-    assert live_chunks() >= 6
+    assert live_chunks() >= 3
     pipeline.add_events(400)
-    pipeline.finish("--no-flush")
+    pipeline.finish("--no-flush", faults=[faults.FewPatches(0)])
     assert live_chunks() == 1
     pipeline.add_events(100)
     pipeline.finish()
@@ -128,13 +132,12 @@ def corrupt_the_snapshot(pipeline):
     damaged = newest.value[:-9] + bytes([newest.value[-9] ^ 1]) + newest.value[-8:]
     pipeline.kafka.write(pipeline.state, [damaged], key=newest.key)
     place = state_records(pipeline)[-1].offset
-    moved = json.dumps(json.loads(pointer) | {"first": place, "last": place})
+    moved = json.dumps(json.loads(pointer) | {"last": place})
     pipeline.kafka.commit(pipeline.group, pipeline.input, offset, moved)
 
 
 def delete_the_snapshot(pipeline):
-    pipeline.kafka.admin.delete_topics([pipeline.state])[pipeline.state].result()
-    wait_until(lambda: not pipeline.kafka.partition_count(pipeline.state), "the deletion")
+    pipeline.kafka.delete(pipeline.state)
 
 
 def reset_the_offsets(pipeline):
@@ -172,4 +175,86 @@ def test_unusable_state_stops_it_with_the_cause_and_the_way_out(pipeline, harm, 
     pipeline.add_events(100)
     pipeline.finish("--reset-state")  # left in a deployment, it does no harm to good state
     pipeline.events[0] = pipeline.events[0][resumes_at:]
-    assert pipeline.actual() == before + pipeline.expected()
+    after = [(300 + index, *rest) for index, *rest in pipeline.expected()]  # no index repeats
+    assert pipeline.actual() == before + after
+
+
+def test_expired_offsets_resume_from_the_snapshot(pipeline):
+    pipeline.create_input(partitions=2, events_each=700)
+    pipeline.start_busy(arguments=["--stop-at-end", "--no-flush"]).succeeds()
+    pipeline.kafka.forget_offsets(pipeline.group)
+    pipeline.add_events(300)
+    pipeline.finish("--no-flush")
+    assert (pipeline.position(0), pipeline.position(1)) == (1000, 700)
+    pipeline.kafka.forget_offsets(pipeline.group)
+    pipeline.finish("--reset-state")  # good state is left alone
+    pipeline.assert_equals_offline_run()
+
+
+def test_a_restore_needs_none_of_the_input_that_was_read(pipeline):
+    pipeline.create_input(events_each=1000)
+    pipeline.start_busy(faults.AtStep("sent", faults.kill, 7)).is_killed()
+    pointer = json.loads(pipeline.kafka.committed(pipeline.group, pipeline.input)[1])
+    assert pointer["chunks"] > 1  # patches follow the last whole snapshot
+    pipeline.kafka.expire(pipeline.input, 0, before=pipeline.position())
+    pipeline.finish()
+    pipeline.assert_equals_offline_run()
+
+
+def test_patches_cost_less_than_the_events_that_they_follow(default_pipeline):
+    pipeline = default_pipeline
+    pipeline.options = {"method": "soft-nearmiss"}
+    pipeline.create_input(events_each=5000)
+    pipeline.finish()
+    before = len(state_records(pipeline))
+    pipeline.add_events(1000)
+    pipeline.start(
+        "--stop-at-end", "--commit-interval", 1e-6, faults=[faults.SmallPortions(20)]
+    ).succeeds()
+    patches = state_records(pipeline)[before:]
+    assert len(patches) >= 50
+    written = sum(len(patch.value or b"") for patch in patches)
+    assert written < sum(map(len, as_json(pipeline.events[0][5000:]))) / 2
+    pipeline.assert_equals_offline_run()
+
+
+def test_a_replaced_input_is_not_taken_for_expired_offsets(pipeline):
+    pipeline.create_input(events_each=300)
+    pipeline.finish("--no-flush")
+    before = pipeline.expected()
+    pipeline.kafka.delete(pipeline.input)
+    pipeline.events.clear()
+    pipeline.create_input(events_each=500)
+    assert "deleted and made again" in pipeline.start("--stop-at-end").fails()
+    pipeline.finish("--reset-state")
+    after = [(300 + index, *rest) for index, *rest in pipeline.expected()]
+    assert pipeline.actual() == before + after
+
+
+def test_offsets_moved_forward_still_give_held_events_their_verdict(default_pipeline):
+    pipeline = default_pipeline
+    pipeline.options = {"method": "enn", "lookahead": 25}
+    pipeline.create_input(events_each=300)
+    pipeline.finish("--no-flush")
+    expected = pipeline.expected()
+    pipeline.add_events(50)
+    pipeline.kafka.commit(pipeline.group, pipeline.input, 350)
+    pipeline.finish("--reset-state")
+    assert pipeline.actual() == expected
+
+
+@pytest.mark.parametrize("method", ["soft-nearmiss", "random|smote"])
+def test_a_budget_changes_in_place(default_pipeline, method):
+    pipeline = default_pipeline
+    pipeline.options |= {"method": method, "majority_per_minority": 5}
+    pipeline.create_input(events_each=1000)
+    pipeline.finish("--no-flush")
+    pipeline.add_events(3000)
+    assert "new budget" in pipeline.finish("--majority-per-minority", 10)
+    real = [(index, event) for index, event, *_, made in pipeline.actual() if not made]
+    assert all(pipeline.events[0][index] == event for index, event in real)
+    assert len(dict(real)) == len(real)
+    frauds = [index for index, event in enumerate(pipeline.events[0]) if event["fraud"]]
+    assert [index for index, event in real if event["fraud"]] == frauds
+    later = [event["fraud"] for index, event, *_ in pipeline.actual() if index > 1500]
+    assert later.count(0) / later.count(1) == pytest.approx(10, rel=0.25)

@@ -1,10 +1,11 @@
 """`stream-resample train`: every event is learned once, and the checkpoint is always whole."""
 
 import collections
+import signal
 from pathlib import Path
 
 import pytest
-from river import base
+from river import base, compose, linear_model, preprocessing
 from sklearn.metrics import average_precision_score
 
 from stream_resample import ResampledClassifier
@@ -164,3 +165,54 @@ def test_it_refuses_to_resume_wrongly(default_pipeline):
     path = pipeline.folder / "model.ckpt"
     path.write_bytes(path.read_bytes()[:-1])
     assert "corrupt" in train(pipeline).fails()
+
+
+def test_a_topic_that_was_made_again_is_noticed(pipeline):
+    pipeline.create_input(events_each=300)
+    running = train(pipeline, "--checkpoint", "other.ckpt")
+    running.wait_for((pipeline.folder / "other.ckpt").exists, "a checkpoint")
+    train(pipeline, "--stop-at-end").succeeds()
+    running.signal(signal.SIGSTOP)
+    pipeline.kafka.delete(pipeline.input)
+    pipeline.create_input(events_each=400)
+    running.signal(signal.SIGCONT)
+    assert "deleted and made again" in running.fails()
+    assert load_checkpoint(pipeline.folder / "other.ckpt").events <= 300
+    assert "deleted and made again" in train(pipeline, "--stop-at-end").fails()
+    train(pipeline, "--stop-at-end", "--skip-expired").succeeds()
+    assert checkpoint(pipeline).events == 700
+
+
+def test_a_budget_changes_in_place(default_pipeline):
+    pipeline = default_pipeline
+    pipeline.options = {"method": "random"}
+    pipeline.create_input(events_each=2000)
+    train(pipeline, "--majority-per-minority", 2, "--stop-at-end").succeeds()
+    before = checkpoint(pipeline).model.sampler.counts
+    pipeline.add_events(3000)
+    train(pipeline, "--majority-per-minority", 10, "--stop-at-end").succeeds()
+    after = checkpoint(pipeline).model.sampler.counts
+    assert after[0].seen + after[1].seen == 5000
+    mix = (after[0].kept - before[0].kept) / (after[1].kept - before[1].kept)
+    assert mix == pytest.approx(10, rel=0.25)
+
+
+def own_model():
+    columns = compose.Select("tx.amount", "tx.card_age_days")
+    return columns | preprocessing.StandardScaler() | linear_model.LogisticRegression()
+
+
+@pytest.mark.parametrize("model", [f"{__name__}:own_model", "logistic"])
+def test_a_loaded_model_scores_events_in_the_topics_shape(default_pipeline, model):
+    pipeline = default_pipeline
+    events = [{"fraud": e.pop("fraud"), "tx": e} for e in transactions(2500)]
+    pipeline.create_input()
+    pipeline.kafka.write(pipeline.input, as_json(events[:2000]))
+    train(
+        pipeline, "--model", model, "--ignore", "tx.transaction_id,tx.time", "--stop-at-end"
+    ).succeeds()
+    loaded, later = checkpoint(pipeline).model, events[2000:]
+    scores = [loaded.predict_proba_one(event)[1] for event in later]
+    dotted = [{f"tx.{name}": value for name, value in e["tx"].items()} for e in later]
+    assert scores == [loaded.predict_proba_one(x)[1] for x in dotted]
+    assert average_precision_score([event["fraud"] for event in later], scores) > 0.15

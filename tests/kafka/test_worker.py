@@ -7,7 +7,6 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from stream_resample import RandomUnderSampler
 from stream_resample.connectors.kafka import KafkaResampler
@@ -100,14 +99,12 @@ def test_unusable_events_go_whole_to_the_dead_letter_topic(pipeline):
         (b'{"amount": "a lot", "fraud": 0}', "amount"),
         (b'{"fraud": [1]}', "label"),
         (b'{"fraud": 0, "padding": "%s"}' % (b"x" * (5 << 20)), "the limit is 4,194,304"),
-        (None, "tombstone"),
     ]
     pipeline.create_input(events_each=200, config={"max.message.bytes": str(10 << 20)})
     for value, _ in unusable:
-        key = None if value is None else b"key"
-        pipeline.kafka.write(pipeline.input, [value], key=key, headers=[("own", b"1")])
+        pipeline.kafka.write(pipeline.input, [value], key=b"key", headers=[("own", b"1")])
         pipeline.add_events(20)
-    assert "8 rejected" in pipeline.finish()
+    assert "7 rejected" in pipeline.finish()
     pipeline.assert_equals_offline_run()
 
     source = pipeline.kafka.read(pipeline.input)
@@ -226,14 +223,7 @@ def test_metrics_and_health(pipeline):
     pipeline.kafka.write(pipeline.input, [b"junk"])
     worker = pipeline.start("--metrics-port", 0)
 
-    def metrics():
-        found = {}
-        for family in text_string_to_metric_families(worker.get("/metrics")[1]):
-            for name, labels, value, *_ in family.samples:
-                short_name = name.removeprefix("stream_resample_")
-                found[short_name, *map(labels.get, sorted(labels))] = value
-        return found
-
+    metrics = worker.metrics
     worker.wait_for(lambda: metrics()["rejected_total",] == 1, "the last commit")
     found, samples = metrics(), offline(pipeline.events[0], 0, pipeline.options, flush=False)
     for label in (0, 1):

@@ -37,9 +37,20 @@ class Kafka:
     def partition_count(self, topic):
         return len(self.admin.list_topics(topic, PATIENCE).topics[topic].partitions)
 
-    def create(self, topic, partitions=1, config=None):
-        self.admin.create_topics([NewTopic(topic, partitions, config=config or {})])[topic].result()
+    def create(self, topic, partitions=1, config=None, replicas=1):
+        new = NewTopic(topic, partitions, replicas, config=config or {})
+        self.admin.create_topics([new])[topic].result()
         wait_until(lambda: self.partition_count(topic) == partitions, "the topic")
+
+    def delete(self, topic):
+        self.admin.delete_topics([topic])[topic].result()
+        wait_until(lambda: not self.partition_count(topic), "the deletion")
+        self._producer = self.producer()  # the old one remembers the topic
+
+    def in_sync(self, topic):
+        """The fewest replicas that any partition has in sync."""
+        partitions = self.admin.list_topics(topic, PATIENCE).topics[topic].partitions
+        return min((len(each.isrs) for each in partitions.values()), default=0)
 
     def grow(self, topic, partitions):
         self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
@@ -119,6 +130,11 @@ class Kafka:
             consumer.commit(
                 offsets=[TopicPartition(topic, 0, offset, metadata)], asynchronous=False
             )
+
+    def forget_offsets(self, group):
+        """What the broker does to an empty group after `offsets.retention.minutes`."""
+        wait_until(lambda: not self.members(group), "an empty group")
+        self.admin.delete_consumer_groups([group])[group].result()
 
     def members(self, group):
         return self.admin.describe_consumer_groups([group])[group].result().members

@@ -2,53 +2,95 @@
 
 import logging
 import time
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 from ..errors import KafkaSetupError, OutageError
-from .base import Admin, Client
+from ..stopping import StopFlag
+from ..waits import Waits
+from .base import Admin, Client, Member, Reader, Topic, Writer
 from .cluster import Cluster
+from .deadlines import Supervised
 
 log = logging.getLogger(__name__)
 
 SECONDS_FOR_A_NEW_TOPIC = 30
+BROKERS_DEFAULT = -1
 
 
-def client_for(cluster: Cluster) -> Client:
-    if cluster.client == "kafka-python":
-        from . import kafka_python
+@dataclass(frozen=True)
+class Clients:
+    """Opens clients whose every call has a deadline, and gives up soon after `stopping` is set."""
 
-        return kafka_python
-    try:
-        from . import confluent
-    except ModuleNotFoundError as error:
-        raise KafkaSetupError(
-            f"the confluent client needs the extra 'confluent': {error}"
-        ) from None
-    return confluent
+    cluster: Cluster
+    stopping: StopFlag = field(default_factory=StopFlag)
+    waits: Waits = field(default_factory=Waits)
 
+    def admin(self) -> Admin:
+        return cast("Admin", self._open("admin", self._adapter.Admin))
 
-def count_partitions(cluster: Cluster, topic: str) -> int:
-    """The partition count of a topic that must exist."""
-    with closing(client_for(cluster).Admin(cluster)) as admin:
-        count = admin.partition_count(topic)
-    if not count:
-        raise KafkaSetupError(f"there is no topic {topic!r} on {cluster.bootstrap_servers}")
-    return count
+    def member(self, topic: str, group: str) -> Member:
+        return cast("Member", self._open("group member", self._adapter.Member, topic, group))
 
+    def reader(self, topic: str, group: str | None = None) -> Reader:
+        return cast("Reader", self._open("reader", self._adapter.Reader, topic, group))
 
-def provide_topic(admin: Admin, topic: str, partitions: int, config: Mapping[str, str]) -> None:
-    """Create or grow a topic, and wait until the brokers know of it."""
-    existing = admin.partition_count(topic)
-    if existing >= partitions:
-        return
-    if existing:
-        admin.grow_topic(topic, partitions)
-    else:
-        admin.create_topic(topic, partitions, config)
-    deadline = time.monotonic() + SECONDS_FOR_A_NEW_TOPIC
-    while admin.partition_count(topic) < partitions:
-        if time.monotonic() > deadline:
-            raise OutageError(f"{topic!r} did not get its {partitions} partitions")
-        time.sleep(0.05)
-    log.info("%s the topic %r: %d partitions", "Grew" if existing else "Created", topic, partitions)
+    def writer(self, transactional_id: str | None = None) -> Writer:
+        return cast("Writer", self._open("writer", self._adapter.Writer, transactional_id))
+
+    def _open(self, name: str, kind: Callable[..., Any], *arguments: Any) -> Supervised:
+        # Later than the library's own timeout, whose error says more.
+        seconds = self.cluster.transaction_timeout + 1
+        if name != "writer":
+            seconds += self.cluster.connect_timeout
+        return Supervised(
+            lambda: kind(self.cluster, *arguments),
+            name,
+            seconds,
+            self.stopping,
+            self.waits,
+            close_interrupts=name == "writer",
+        )
+
+    @property
+    def _adapter(self) -> Client:
+        if self.cluster.client == "kafka-python":
+            from . import kafka_python
+
+            return kafka_python
+        try:
+            from . import confluent
+        except ModuleNotFoundError as error:
+            raise KafkaSetupError(
+                f"the confluent client needs the extra 'confluent': {error}"
+            ) from None
+        return confluent
+
+    def require_topic(self, admin: Admin, name: str) -> Topic:
+        if topic := admin.describe(name):
+            return topic
+        raise KafkaSetupError(f"there is no topic {name!r} on {self.cluster.bootstrap_servers}")
+
+    def provide_topic(
+        self,
+        admin: Admin,
+        name: str,
+        partitions: int,
+        replicas: int = BROKERS_DEFAULT,
+        config: Mapping[str, str] | None = None,
+    ) -> None:
+        """Create or grow a topic, and wait until the brokers know of it."""
+        if (existing := admin.describe(name)) is None:
+            admin.create_topic(name, partitions, replicas, config or {})
+        elif existing.partitions < partitions:
+            admin.grow_topic(name, partitions)
+        else:
+            return
+        deadline = time.monotonic() + SECONDS_FOR_A_NEW_TOPIC
+        while (topic := admin.describe(name)) is None or topic.partitions < partitions:
+            if time.monotonic() > deadline or self.stopping.is_set():
+                raise OutageError(f"{name!r} did not get its {partitions} partitions")
+            time.sleep(0.05)
+        done = "Grew" if existing else "Created"
+        log.info("%s %r: %d partitions, replication %d", done, name, partitions, topic.replication)

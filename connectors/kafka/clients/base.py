@@ -12,6 +12,8 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
+from stream_resample.errors import SettingsError
+
 from ..errors import KafkaSetupError, OffsetGoneError, OutageError
 from .cluster import Cluster
 
@@ -87,11 +89,35 @@ class Assignment:
     generation: object
 
 
-class Admin(Protocol):
-    def partition_count(self, topic: str) -> int:
-        """0 if there is no such topic."""
+class Topic(NamedTuple):
+    """`id` is new each time that a topic of this name is made. Brokers before 2.8 have none."""
 
-    def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+    name: str
+    id: str | None
+    replicas: list[list[int]]  # the brokers of each partition
+    leaderless: list[int]
+
+    @property
+    def partitions(self) -> int:
+        return len(self.replicas)
+
+    @property
+    def replication(self) -> int:
+        return min(map(len, self.replicas))
+
+    def replaces(self, earlier_id: str | None) -> bool:
+        return bool(self.id and earlier_id and self.id != earlier_id)
+
+
+class Admin(Protocol):
+    def describe(self, topic: str) -> Topic | None: ...
+
+    def config(self, topic: str) -> dict[str, str]:
+        """Every setting, defaults too. Empty if this principal may not see them."""
+
+    def create_topic(
+        self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]
+    ) -> None:
         """It is no error if somebody else just did."""
 
     def grow_topic(self, topic: str, partitions: int) -> None:
@@ -128,14 +154,17 @@ class Reader(Protocol):
 
     def poll(self, timeout: float) -> list[Fetched]: ...
 
-    def high_watermark(self, partition: int) -> int | None:
-        """As of the last fetch."""
+    def high_watermarks(self, partitions: Collection[int]) -> dict[int, int]:
+        """As of each partition's last fetch, if it has had one."""
 
     def close(self) -> None: ...
 
 
 class Writer(Protocol):
     """A producer. After any error it must be closed, not used again."""
+
+    def init_transactions(self) -> None:
+        """Ends any transaction that an earlier writer with this id left open."""
 
     def begin(self) -> None: ...
 
@@ -165,25 +194,39 @@ class Client(Protocol):
 OFFSET_OUT_OF_RANGE = 1
 _TOO_LARGE = "raise the topic's max.message.bytes"
 _NO_ACCESS = "grant this principal the ACLs listed in docs/kafka-operations.md"
+_TOO_OLD = "the broker lacks a feature that is needed; upgrade it, or try the other client"
+_LONG_METADATA = "raise the broker's offset.metadata.max.bytes to 256 or more"
+_PROPERTIES = "check [kafka.properties]"
 # Error codes of the Kafka protocol that no retry will cure, and what to do about each.
 WAYS_OUT = {
+    2: "a record is damaged, or has no key and is written to a compacted topic",
     10: _TOO_LARGE,
+    12: _LONG_METADATA,
     17: "a topic's name may hold letters, digits, '.', '_' and '-'",
     18: _TOO_LARGE,
+    21: _PROPERTIES,
     23: "another kind of consumer uses this group; choose another group",
     24: "choose another name for the group",
     26: "choose a session_timeout within the broker's limits",
+    28: _LONG_METADATA,
     29: _NO_ACCESS,
     30: _NO_ACCESS,
     31: _NO_ACCESS,
     32: "kept events keep their timestamps; widen the topic's message.timestamp.*.max.ms",
     33: "choose a sasl_mechanism that the broker has",
+    35: _TOO_OLD,
+    37: "create the topic yourself",
     38: "create the topic yourself",
     40: "create the topic yourself",
+    42: f"{_PROPERTIES} and the broker's log",
+    43: _TOO_OLD,
     44: "create the topic yourself",
     50: "choose a transaction_timeout within the broker's limit",
     53: _NO_ACCESS,
     58: "check sasl_username and sasl_password",
+    76: "choose a compression type that both the client and the broker have",
+    81: "run fewer workers, or raise the broker's group.max.size",
+    82: "two workers have the same group instance id in [kafka.properties]",
     87: "a compacted topic takes only records that have a key",
 }
 
@@ -196,6 +239,13 @@ def classify(cluster: Cluster, doing: str, code: int | None, detail: str) -> Exc
     if code in WAYS_OUT:
         return KafkaSetupError(f"{message}; {WAYS_OUT[code]}")
     return OutageError(message)
+
+
+def cooperative_assignor() -> SettingsError:
+    return SettingsError(
+        "a cooperative assignor cannot be used; take the partition assignment strategy out of "
+        "[kafka.properties]"
+    )
 
 
 def milliseconds(seconds: float) -> int:

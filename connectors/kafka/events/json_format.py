@@ -1,13 +1,14 @@
 """Events as JSON objects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import pydantic_core
 
-from .paths import UnusableEventError
+from ..errors import UnusableEventError
+from .paths import assign
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -25,7 +26,10 @@ class JsonFormat:
     def validate(self, value: bytes, model: "type[BaseModel]") -> "BaseModel":
         return model.model_validate_json(value)
 
-    def encode(self, document: dict[str, Any], like: bytes) -> bytes:
+    def rewrite(self, value: bytes, changes: Mapping[str, Any]) -> bytes:
+        document = self.decode(value)
+        for path, new in changes.items():
+            document = assign(document, path, new)
         return pydantic_core.to_json(document)
 
 

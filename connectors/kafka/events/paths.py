@@ -1,14 +1,13 @@
 """Nested objects as flat events: `{"card": {"country": "DE"}}` has the field `card.country`."""
 
 from collections.abc import Container
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from typing import Any
 
+from ..errors import UnusableEventError
+
 MAX_DEPTH = 32
-
-
-class UnusableEventError(Exception):
-    """This message cannot be used, though the next may be fine. The text is the reason."""
+_EXACT = Context(prec=MAX_PREC)
 
 
 def flatten(document: dict[str, Any], whole: Container[Any] = ()) -> dict[str, Any]:
@@ -31,14 +30,19 @@ def flatten(document: dict[str, Any], whole: Container[Any] = ()) -> dict[str, A
     return fields
 
 
-def assign(document: dict[str, Any], path: str, value: Any) -> None:
-    """Set the field that `flatten` calls `path`."""
-    if path not in document:
-        for key, branch in document.items():
-            if type(branch) is dict and path.startswith(f"{key}."):
-                assign(branch, path[len(key) + 1 :], value)
-                return
-    old = document.get(path)
-    if isinstance(old, Decimal) and value is not None:  # an Avro decimal has a fixed scale
-        value = Decimal(value).quantize(old)
-    document[path] = value
+def assign(old: Any, path: str, value: Any) -> Any:
+    """`old` with the field that `flatten` calls `path` set. The empty path is `old` itself."""
+    if type(old) is tuple and (path or value is not None):  # a named branch of an Avro union
+        return old[0], assign(old[1], path, value)
+    if not path:
+        if isinstance(old, Decimal) and value is not None:  # an Avro decimal has a fixed scale
+            return Decimal(str(value)).quantize(old, context=_EXACT)
+        return value
+    key, rest = path, ""
+    if path not in old:
+        for name, branch in old.items():
+            if type(branch) in (dict, tuple) and path.startswith(f"{name}."):
+                key, rest = name, path[len(name) + 1 :]
+                break
+    old[key] = assign(old.get(key), rest, value)
+    return old

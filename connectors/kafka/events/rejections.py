@@ -23,10 +23,11 @@ class RejectionWatch:
         self._last_reason = ""
         self._next_warning = 0.0
 
-    def read(self, count: int) -> None:
+    def used(self, count: int) -> None:
         self._read += count
 
     def rejected(self, partition: int, offset: int, reason: str) -> None:
+        self._read += 1
         self._rejected += 1
         self._last_reason = f"partition {partition}, offset {offset}: {reason[:500]}"
         if time.monotonic() > self._next_warning:

@@ -13,9 +13,9 @@ import msgspec
 
 from stream_resample.atomic import replacing
 from stream_resample.errors import SavedStateError
-from stream_resample.learning.classifier import ResampledClassifier
 
 from .. import envelope
+from .model import TopicClassifier
 from .scoreboard import Scoreboard
 
 MARK = b"SRKTRAIN"
@@ -25,11 +25,12 @@ MARK = b"SRKTRAIN"
 class Training:
     """`model` has had `events` labelled events: those before `positions`, each once."""
 
-    model: ResampledClassifier
+    model: TopicClassifier
     setup: dict[str, Any]  # the topic, how its events are read, and the kind of model
     positions: dict[int, int] = field(default_factory=dict)
     events: int = 0
     scoreboard: Scoreboard = field(default_factory=Scoreboard)
+    topic_id: str | None = None
 
     @property
     def scores(self) -> dict[str, float]:
@@ -44,9 +45,10 @@ class Checkpoint(msgspec.Struct):
     truths: list[bool]
     predictions: list[float]
     model: bytes
+    topic_id: str | None = None
 
 
-def pickled(model: ResampledClassifier) -> bytes:
+def pickled(model: TopicClassifier) -> bytes:
     try:
         return pickle.dumps(model, protocol=5)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
@@ -64,17 +66,21 @@ def save_checkpoint(training: Training, path: Path) -> int:
         list(board.truths),
         list(map(float, board.predictions)),
         pickled(training.model),
+        training.topic_id,
     )
     with replacing(path) as draft:
-        return draft.write_bytes(envelope.seal(MARK, checkpoint))
+        return draft.write_bytes(envelope.seal(MARK, msgspec.msgpack.encode(checkpoint)))
 
 
 def load_checkpoint(path: str | os.PathLike[str]) -> Training:
     """Safe while training goes on. The model is a pickle, so load only files that you trust."""
     try:
-        saved = envelope.unseal(MARK, Path(path).read_bytes(), Checkpoint)
+        body = envelope.body_of(MARK, Path(path).read_bytes(), "checkpoint")
+        saved = msgspec.msgpack.decode(body, type=Checkpoint)
         model = pickle.loads(saved.model)
     except (SavedStateError, ImportError, AttributeError) as error:
         raise SavedStateError(f"cannot load {os.fspath(path)}: {error}") from None
+    if not isinstance(model, TopicClassifier):  # as the first release saved it
+        model = TopicClassifier.around(model, saved.setup["label"], saved.setup["weight"])
     board = Scoreboard(saved.minority, saved.truths, saved.predictions)
-    return Training(model, saved.setup, saved.positions, saved.events, board)
+    return Training(model, saved.setup, saved.positions, saved.events, board, saved.topic_id)

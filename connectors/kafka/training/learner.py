@@ -1,16 +1,16 @@
 """Scores each event and then learns it. No I/O."""
 
+from collections import Counter
 from typing import Any, cast
 
 from river import base, linear_model, multiclass
 
-from stream_resample.errors import BadEventError, ResampleError, SettingsError
+from stream_resample.errors import BadEventError, LimitError, ResampleError, SettingsError
 from stream_resample.evaluation.models import NumericInputs
 
 from ..clients.base import Fetched
-from ..errors import KafkaSetupError, OutageError
+from ..errors import KafkaSetupError, OutageError, SkippedEventError, UnusableEventError
 from ..events.codec import EventCodec
-from ..events.paths import UnusableEventError
 from ..events.rejections import RejectionWatch
 from .checkpoint import Training
 
@@ -27,21 +27,25 @@ def default_model(ignore: tuple[Any, ...]) -> base.Classifier:
 class Learner:
     def __init__(self, training: Training, codec: EventCodec, watch: RejectionWatch) -> None:
         self.training = training
-        self.rejected = 0
+        self.passed_over = Counter[str]()
         self._codec = codec
         self._watch = watch
         self._unlabelled = (None, *(training.model.sampler.unlabelled or ()))
         self._is_binary = not training.model.classifier._multiclass
 
     def process(self, fetched: Fetched) -> None:
-        for row, value in enumerate(fetched.values):
+        for row, value in enumerate(self._codec.values(fetched)):
             try:
                 self._learn(*self._codec.decode_weighted(value))
-            except (UnusableEventError, BadEventError) as error:
-                self.rejected += 1
-                self._watch.rejected(fetched.partition, fetched.record(row).offset, str(error))
+                self._watch.used(1)
+            except SkippedEventError as reason:
+                self.passed_over[str(reason)] += 1
+            except (UnusableEventError, BadEventError, LimitError) as error:
+                self.passed_over["rejected"] += 1
+                record = fetched.record(row)
+                why = self._codec.reason(record, error)
+                self._watch.rejected(fetched.partition, record.offset, why)
             except OutageError:  # of the Schema Registry; the rows before this one are learned
-                self._watch.read(row)
                 self.training.positions[fetched.partition] = fetched.record(row).offset
                 raise
             except ResampleError:
@@ -49,7 +53,6 @@ class Learner:
             except Exception as error:  # the model may be half changed, so we cannot go on
                 place = f"partition {fetched.partition}, offset {fetched.record(row).offset}"
                 raise KafkaSetupError(f"the model failed to learn {place}: {error!r}") from error
-        self._watch.read(len(fetched.values))
         self.training.positions[fetched.partition] = fetched.position
 
     def _learn(self, x: dict[str, Any], y: Any, w: Any) -> None:

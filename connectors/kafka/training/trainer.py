@@ -16,24 +16,27 @@ from stream_resample.evaluation.models import build_model
 from stream_resample.learning.classifier import ResampledClassifier
 from stream_resample.samplers.base import Sampler
 
-from ..clients import count_partitions
+from ..clients import Clients
 from ..clients.base import Bounds
 from ..clients.cluster import Cluster, as_cluster
-from ..envelope import require_same_settings
 from ..errors import KafkaSetupError, OffsetGoneError, OutageError
-from ..events.codec import EventCodec
+from ..events.codec import EventCodec, Only
 from ..events.rejections import DEFAULT_MAX_REJECTED, RejectionWatch
 from ..feed import Feed, check_position
 from ..monitor import Monitor
 from ..outages import Patience
+from ..settings import carried_over, require_same_settings
 from ..stopping import StopFlag
 from .checkpoint import Training, load_checkpoint, pickled, save_checkpoint
 from .learner import Learner, default_model
+from .model import TopicClassifier
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
 log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LAG_READINGS = 0.5
 
 
 class KafkaTrainer:
@@ -55,22 +58,27 @@ class KafkaTrainer:
         weight: str | None = None,
         format: str = "json",
         event_model: type[BaseModel] | None = None,
+        only: Only | None = None,
         checkpoint_interval: float = 10.0,
         max_rejected: float = DEFAULT_MAX_REJECTED,
         skip_expired: bool = False,
     ) -> None:
         self.monitor = Monitor()
-        self._cluster = as_cluster(cluster)
+        self._stopping = StopFlag()
+        self._clients = Clients(as_cluster(cluster), self._stopping, self.monitor.waits)
         self._topic = input
         self._path = Path(checkpoint)
         self._interval = checkpoint_interval
         self._skips_expired = skip_expired
         self._watch = RejectionWatch(max_rejected)
-        self._stopping = StopFlag()
-        self._codec = codec = EventCodec(self._cluster, label, format, event_model, sampler, weight)
+        self._codec = codec = EventCodec(
+            self._clients.cluster, label, format, event_model, sampler, weight, only
+        )
         if not os.access(self._path.resolve().parent, os.W_OK):
             raise SettingsError(f"the folder of the checkpoint {self._path} cannot be written to")
-        resampled = ResampledClassifier(sampler.clone(), _classifier(model, sampler))
+        resampled = TopicClassifier.around(
+            ResampledClassifier(sampler.clone(), _classifier(model, sampler)), label, weight
+        )
         pickled(resampled)  # refuses, before any work, a model that cannot be saved
         # Described before it learns, as some of river's models then change their own parameters.
         setup = {"input": input, **codec.settings, "model": _described(resampled.classifier)}
@@ -81,23 +89,24 @@ class KafkaTrainer:
         """Train until `stop`, or until the input's present end, where `flush` empties lookahead."""
         patience = Patience(self._stopping, self.monitor)
         extent: dict[int, Bounds] | None = None
+        has_ended = False
         self._saved_at = time.monotonic()
         self._saved_positions = dict(self.training.positions)
         while not self._stopping.is_set():
             try:
-                partition_count = count_partitions(self._cluster, self._topic)
-                patience.connected()
-                with closing(Feed(self._cluster, self._topic)) as feed:
+                with closing(Feed(self._clients, self._topic)) as feed:
+                    patience.connected()
                     if stop_at_end:
-                        extent = extent or feed.bounds(range(partition_count))
+                        extent = extent or feed.bounds()
                         feed.stop_at(extent)
-                    self._train(feed, partition_count)
-                    if feed.exhausted and flush:
+                    self._train(feed)
+                    has_ended = feed.exhausted
+                    if has_ended and flush:
                         self.training.model.flush()
                 break
             except OutageError as error:  # what is in memory is still good
                 patience.wait_after(error)
-        self._save(at_end=True)
+        self._save(is_last=True, at_end=has_ended)
         return self.training
 
     def stop(self) -> None:
@@ -117,29 +126,36 @@ class KafkaTrainer:
                 "--checkpoint to train from the beginning"
             ) from None
         log.info("Resuming from %s, after %s events", self._path, f"{saved.events:,}")
+        if saved.events and saved.setup.get("only") == fresh.setup["only"]:
+            self._codec.label_watch.proven = True
+        saved.model.sampler = carried_over(saved.model.sampler, fresh.model.sampler)
+        saved.model = TopicClassifier.around(saved.model, fresh.setup["label"], self._codec.weight)
+        saved.setup = fresh.setup
         return saved
 
-    def _train(self, feed: Feed, partition_count: int) -> None:
-        feed.start(self._starting_positions(feed, partition_count))
-        counted_at = time.monotonic()
+    def _train(self, feed: Feed) -> None:
+        self._start(feed)
+        read_lag_at = 0.0
         while not (self._stopping.is_set() or feed.exhausted):
             if fetched := feed.poll():
                 self._learner.process(fetched)
             self.monitor.alive()
-            self.monitor.lag = feed.lag()
+            if time.monotonic() - read_lag_at > SECONDS_BETWEEN_LAG_READINGS:
+                self.monitor.lag, read_lag_at = feed.lag(), time.monotonic()
             if time.monotonic() - self._saved_at >= self._interval:
+                self.monitor.lag = feed.lag()
+                feed.check_topic()
                 self._save()
-            if time.monotonic() - counted_at > self._cluster.session_timeout:
-                counted_at = time.monotonic()
-                if (count := count_partitions(self._cluster, self._topic)) > len(feed.positions):
-                    feed.start(self._starting_positions(feed, count))
+            if feed.topic.partitions > len(feed.positions):
+                self._start(feed)
+        feed.check_topic()
 
-    def _starting_positions(self, feed: Feed, partition_count: int) -> dict[int, int]:
-        positions = {}
-        for partition, bounds in feed.bounds(range(partition_count)).items():
-            position = self.training.positions.get(partition, bounds.start)
+    def _start(self, feed: Feed) -> None:
+        training, positions = self.training, {}
+        for partition, bounds in feed.bounds().items():
+            position = training.positions.get(partition, bounds.start)
             try:
-                check_position(self._topic, partition, position, bounds)
+                check_position(feed.topic, partition, position, bounds, training.topic_id)
             except OffsetGoneError as error:
                 if not self._skips_expired:
                     raise OffsetGoneError(
@@ -148,21 +164,29 @@ class KafkaTrainer:
                 log.warning("Going on from offset %d: %s", bounds.start, error)
                 position = bounds.start
             positions[partition] = position
-        return positions
+        if feed.topic.replaces(training.topic_id):
+            training.positions.clear()
+        training.topic_id = feed.topic.id
+        feed.start(positions)
 
-    def _save(self, at_end: bool = False) -> None:
+    def _save(self, is_last: bool = False, at_end: bool = False) -> None:
         training, monitor = self.training, self.monitor
         counts = training.model.sampler.counts
         proven = bool(training.events or counts.unlabelled)
         if not self._saved_positions:
             self._codec.spelling.check()
-        may_save = self._watch.allows_commit(proven=proven, at_end=at_end)
-        if may_save and (at_end or training.positions != self._saved_positions):
+        may_save = self._watch.allows_commit(
+            proven=proven, at_end=is_last
+        ) and self._codec.label_watch.allows_commit(
+            monitor.waits, caught_up=not any(monitor.lag.values()), at_end=at_end
+        )
+        if may_save and (is_last or training.positions != self._saved_positions):
             with monitor.commit_seconds.time():
                 monitor.state_bytes.inc(save_checkpoint(training, self._path))
             self._saved_positions = dict(training.positions)
             monitor.scores = training.scores
-            monitor.committed({"all": counts}, self._learner.rejected - monitor.rejected)
+            monitor.committed({"all": counts}, self._learner.passed_over)
+            self._learner.passed_over.clear()
         self._saved_at = time.monotonic()
 
 

@@ -1,11 +1,15 @@
-"""The headers that the worker adds to an event's own."""
+"""What the worker adds to an event: headers, and with `--annotate` fields in its body."""
 
 import math
 from collections.abc import Sequence
 
+import pydantic_core
+
 from stream_resample.sample import Sample
 
 from ..clients.base import Header, Record
+from ..events.json_format import JsonFormat
+from ..events.layout import ANNOTATIONS
 
 PREFIX = "resample-"
 SOURCE_OFFSET = "resample-source-offset"
@@ -19,7 +23,7 @@ REASON = "resample-reason"
 MAX_REASON_LENGTH = 1000
 
 
-def as_kept(source: Record, sample: Sample, value: bytes | None) -> Record:
+def as_kept(source: Record, sample: Sample, first_index: int, annotate: bool) -> Record:
     weight, shift, synthetic = sample.weight, sample.log_odds_shift, sample.synthetic
     own = source.headers
     if own and (earlier := {name: text for name, text in own if name.startswith(PREFIX)}):
@@ -32,13 +36,17 @@ def as_kept(source: Record, sample: Sample, value: bytes | None) -> Record:
     headers = [
         *own,
         (SOURCE_OFFSET, b"%d" % source.offset),
-        (INDEX, b"%d" % sample.index),
+        (INDEX, b"%d" % (first_index + sample.index)),
         (WEIGHT, _text(weight)),
         (LOG_ODDS_SHIFT, _text(shift)),
         (SYNTHETIC, b"true" if synthetic else b"false"),
     ]
     if sample.parents:
-        headers.append((PARENTS, b",".join(b"%d" % parent for parent in sample.parents)))
+        parents = b",".join(b"%d" % (first_index + parent) for parent in sample.parents)
+        headers.append((PARENTS, parents))
+    value = source.value
+    if annotate and value:
+        value = _annotated(value, weight, shift if math.isfinite(shift) else None, synthetic)
     return Record(source.key, value, headers, source.timestamp)
 
 
@@ -54,6 +62,14 @@ def as_rejected(source: Record, topic: str, reason: str) -> Record:
 def _with_more_headers(source: Record, more: Sequence[Header]) -> Record:
     headers = [*source.headers, (SOURCE_OFFSET, b"%d" % source.offset), *more]
     return Record(source.key, source.value, headers, source.timestamp)
+
+
+def _annotated(value: bytes, *annotations: object) -> bytes:
+    """Appended to the object, so that its other fields keep their bytes."""
+    fields = dict(zip(ANNOTATIONS, annotations, strict=True))
+    if any(b'"%s"' % name.encode() in value for name in fields):
+        return JsonFormat().rewrite(value, fields)
+    return b"%s,%s" % (value.rstrip()[:-1], pydantic_core.to_json(fields)[1:])
 
 
 def _text(number: float) -> bytes:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from stream_resample.samplers.base import Sampler
 
+from ..clients import Clients
 from ..clients.cluster import Cluster
 from ..events.codec import EventCodec
 from ..events.rejections import RejectionWatch
@@ -23,9 +24,14 @@ class Job:
     watch: RejectionWatch
     commit_interval: float
     reset_state: bool
+    annotate: bool
     monitor: Monitor = field(default_factory=Monitor)
     stopping: StopFlag = field(default_factory=StopFlag)
     _instance: uuid.UUID = field(default_factory=uuid.uuid4)
+
+    @property
+    def clients(self) -> Clients:
+        return Clients(self.cluster, self.stopping, self.monitor.waits)
 
     @property
     def transactional_id(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from stream_resample.samplers.base import Sampler
 
 from ..clients.cluster import Cluster, as_cluster
 from ..errors import OutageError
-from ..events.codec import EventCodec
+from ..events.codec import EventCodec, Only
 from ..events.rejections import DEFAULT_MAX_REJECTED, RejectionWatch
 from ..outages import Patience
 from .job import Job
@@ -20,6 +21,8 @@ from .topics import Topics, default_state_topic
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
+
+log = logging.getLogger(__name__)
 
 
 class KafkaResampler:
@@ -41,6 +44,8 @@ class KafkaResampler:
         weight: str | None = None,
         format: str = "json",
         event_model: type[BaseModel] | None = None,
+        only: Only | None = None,
+        annotate: bool = False,
         state_topic: str | None = None,
         dead_letter_topic: str | None = None,
         dropped_topic: str | None = None,
@@ -52,6 +57,8 @@ class KafkaResampler:
             raise SettingsError(f"commit_interval must be above 0 seconds, not {commit_interval}")
         if not group:
             raise SettingsError("the group needs a name")
+        if annotate and format != "json":
+            raise SettingsError("--annotate needs --format json: a schema has no room for more")
         storage.dumps(sampler)  # refuses, before any work, one whose state cannot be saved
         cluster = as_cluster(cluster)
         self.topics = Topics(
@@ -61,10 +68,18 @@ class KafkaResampler:
             dead_letter_topic or f"{output}-dead-letter",
             dropped_topic,
         )
-        codec = EventCodec(cluster, label, format, event_model, sampler, weight)
+        codec = EventCodec(cluster, label, format, event_model, sampler, weight, only)
         watch = RejectionWatch(max_rejected)
         self._job = Job(
-            sampler, cluster, group, self.topics, codec, watch, commit_interval, reset_state
+            sampler,
+            cluster,
+            group,
+            self.topics,
+            codec,
+            watch,
+            commit_interval,
+            reset_state,
+            annotate,
         )
         self.monitor = self._job.monitor
 
@@ -75,13 +90,16 @@ class KafkaResampler:
         """
         job = self._job
         patience = Patience(job.stopping, job.monitor)
-        extent = None
+        extent, is_audited = None, False
         while not job.stopping.is_set():
             try:
                 with ExitStack() as clients:
-                    partition_count = job.topics.prepare(job.cluster)
+                    partition_count, audit = job.topics.prepare(job.clients)
                     patience.connected()
-                    session = Session(job, partition_count, clients)
+                    for weakness in () if is_audited else audit.weaknesses(job.topics.state):
+                        log.warning("%s", weakness)
+                    is_audited = True
+                    session = Session(job, partition_count, audit, clients)
                     if stop_at_end:
                         extent = session.stop_at(extent, flush)
                     session.work()

@@ -2,23 +2,29 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from itertools import chain, islice
 
-from ..clients import client_for
-from ..clients.base import Assignment, Bounds, Commit
+import msgspec
+
+from ..clients.base import Assignment, Bounds, Commit, Outgoing, Writer
 from ..feed import POLL_SECONDS, Feed
+from ..waits import Cause
+from .durability import Audit
 from .job import Job
 from .partition import PartitionResampler
 from .restore import restore_partitions
-from .snapshots import SnapshotTopic, pack
+from .snapshots import pack
+from .state_log import StateLog
 
 log = logging.getLogger(__name__)
 
 MAX_BUFFERED_BYTES = 128 << 20
 # A full buffer brings a commit forward, but not below this, so state traffic has a ceiling.
 MIN_SECONDS_BETWEEN_FORCED_COMMITS = 1.0
+SECONDS_BETWEEN_GROUP_POLLS = 0.05
 
 
 class _Interrupted(Exception):
@@ -26,20 +32,24 @@ class _Interrupted(Exception):
 
 
 class Session:
-    def __init__(self, job: Job, partition_count: int, clients: ExitStack) -> None:
-        client, cluster, input = client_for(job.cluster), job.cluster, job.topics.input
+    def __init__(self, job: Job, partition_count: int, audit: Audit, opened: ExitStack) -> None:
+        clients, input = job.clients, job.topics.input
         self._job = job
+        self._waits = job.monitor.waits
         self._partition_count = partition_count
-        self._snapshots = SnapshotTopic(job)
-        self._writer = client.Writer(cluster, job.transactional_id)
-        clients.callback(lambda: self._writer.close())
-        self._feed = clients.enter_context(closing(Feed(cluster, input, job.group)))
-        self._member = clients.enter_context(closing(client.Member(cluster, input, job.group)))
+        self._audit = audit
+        self._audited: set[tuple[str, int | None]] = set()
+        self._state_log = StateLog(job)
+        opened.enter_context(self._waits.ending(Cause.REBALANCE, Cause.OTHER_WORKERS))
+        self._writers = opened.enter_context(ExitStack())
+        self._writer = self._new_writer()
+        self._feed = opened.enter_context(closing(Feed(clients, input, job.group)))
+        self._member = opened.enter_context(closing(clients.member(input, job.group)))
         self._assignment: Assignment | None = None
         self._partitions: dict[int, PartitionResampler] = {}
         self._extent: dict[int, Bounds] = {}
         self._flushes_at_end = False
-        self._committed_at = time.monotonic()
+        self._committed_at = self._polled_group_at = time.monotonic()
 
     def stop_at(self, extent: dict[int, Bounds] | None, flush: bool) -> dict[int, Bounds]:
         """Make `work` return at the end of `extent`, which is by default the input as it is now."""
@@ -57,6 +67,7 @@ class Session:
                 self._commit()
                 if self._group_is_at_end():
                     return
+                self._waits.note(Cause.OTHER_WORKERS)
                 stopping.wait(POLL_SECONDS)
                 continue
             if self._seconds_until_commit() == 0:
@@ -86,48 +97,81 @@ class Session:
         monitor.lag = self._feed.lag()
         if not any(each.last_commit for each in partitions):
             self._job.codec.spelling.check()
-        proven = any(each.state.next_index for each in partitions)
-        if self._job.watch.allows_commit(proven=proven, at_end=self._feed.exhausted):
-            rejected = sum(each.rejected for each in partitions)
+        if self._settings_hold():
+            passed_over = sum((each.passed_over for each in partitions), Counter[str]())
             if changed := [each for each in partitions if each.has_changed]:
                 with monitor.commit_seconds.time():
                     self._transact(changed)
-            monitor.committed({e.number: e.state.sampler.counts for e in partitions}, rejected)
+            monitor.committed({e.number: e.state.sampler.counts for e in partitions}, passed_over)
         self._committed_at = time.monotonic()
+
+    def _settings_hold(self) -> bool:
+        job, at_end = self._job, self._feed.exhausted
+        proven = any(each.state.next_index for each in self._partitions.values())
+        return job.watch.allows_commit(
+            proven=proven, at_end=at_end
+        ) and job.codec.label_watch.allows_commit(
+            self._waits,
+            caught_up=not any(job.monitor.lag.values()),
+            at_end=at_end or self._buffer_is_full(),
+        )
 
     def _transact(self, changed: list[PartitionResampler]) -> None:
         assert self._assignment is not None
-        snapshots = [pack(each.state, self._job.codec.settings) for each in changed]
-        state_batches = [
-            self._snapshots.as_batches(partition.number, data, partition.last_commit)
-            for partition, data in zip(changed, snapshots, strict=True)
+        events = [batch for partition in changed for batch in partition.outgoing()]
+        self._check_retention(events)
+        self._feed.check_topic()
+        entries = [
+            self._state_log.entry(each.number, each.tip, pack(each.state, self._job.codec.settings))
+            for each in changed
         ]
-        event_batches = [partition.outgoing() for partition in changed]
 
         self._writer.begin()
-        offsets = iter(self._writer.send(chain.from_iterable(state_batches + event_batches)))
-        commits = {}
-        for partition, data, batches in zip(changed, snapshots, state_batches, strict=True):
-            pointer = self._snapshots.pointer_to(data, list(islice(offsets, len(batches))))
-            commits[partition.number] = Commit(partition.state.position, pointer)
+        offsets = iter(self._writer.send(list(chain(*(e.batches for e in entries), events))))
+        commits, tips = {}, {}
+        for partition, entry in zip(changed, entries, strict=True):
+            number, state = partition.number, partition.state
+            tips[number], pointer = entry.settle(list(islice(offsets, len(entry.batches))))
+            pointer.indexes_used = state.indexes_used
+            commits[number] = Commit(state.position, msgspec.json.encode(pointer).decode())
         self._writer.send_offsets(self._job.topics.input, commits, self._assignment)
         self._writer.commit()
 
         for partition in changed:
-            partition.mark_committed(commits[partition.number])
-        self._job.monitor.state_bytes.inc(sum(map(len, snapshots)))
+            partition.mark_committed(commits[partition.number], tips[partition.number])
+        self._job.monitor.state_bytes.inc(sum(entry.size for entry in entries))
+
+    def _check_retention(self, events: list[Outgoing]) -> None:
+        for topic, partition, records in events:
+            if (topic, partition) not in self._audited:
+                self._audit.check_first_record(topic, records[0].timestamp)
+                self._audited.add((topic, partition))
+
+    def _new_writer(self) -> Writer:
+        self._writers.close()
+        writer = self._job.clients.writer(self._job.transactional_id)
+        self._writers.callback(writer.close)
+        writer.init_transactions()
+        return writer
 
     def _owns_its_partitions(self) -> bool:
         """Answer the group, and take over whatever a rebalance has brought."""
+        is_recent = time.monotonic() - self._polled_group_at < SECONDS_BETWEEN_GROUP_POLLS
+        if self._assignment and is_recent and self._seconds_until_commit():
+            return True
         assignment = self._member.poll()
         if assignment is None:
+            self._waits.note(Cause.REBALANCE)
             return False
+        self._waits.end(Cause.REBALANCE)
         if assignment is not self._assignment:
+            self._waits.end(Cause.OTHER_WORKERS)
             try:
                 self._take_over(assignment)
             except _Interrupted:
                 return False
         self._job.monitor.alive()
+        self._polled_group_at = time.monotonic()
         return True
 
     def _take_over(self, assignment: Assignment) -> None:
@@ -140,7 +184,9 @@ class Session:
         numbers = sorted(assignment.partitions)
         log.info("Assigned partitions %s of %r", numbers, self._job.topics.input)
         if numbers and numbers[-1] >= self._partition_count:
-            self._follow_added_partitions(numbers[-1] + 1)
+            prepared = self._job.topics.prepare(self._job.clients, numbers[-1] + 1)
+            self._partition_count, self._audit = prepared
+            self._writer = self._new_writer()  # the old one does not know of the new partitions
         commits = self._settled_commits(numbers, check_in)
         # Where nobody has committed since we did, our memory is still right, uncommitted work too.
         self._partitions = {
@@ -149,9 +195,8 @@ class Session:
             if number in numbers and partition.last_commit == commits.get(number)
         }
         if missing := [number for number in numbers if number not in self._partitions]:
-            bounds = self._feed.bounds(missing)
-            for partition in restore_partitions(self._job, bounds, commits, check_in):
-                self._partitions[partition.number] = partition
+            topic, bounds = self._feed.topic, self._feed.bounds(missing)
+            self._partitions |= restore_partitions(self._job, topic, bounds, commits, check_in)
         self._feed.start({n: each.state.position for n, each in self._partitions.items()})
         self._assignment = assignment
 
@@ -159,24 +204,11 @@ class Session:
         self, numbers: list[int], check_in: Callable[[], None]
     ) -> dict[int, Commit]:
         """Waits until any transaction that a former owner left open has ended."""
-        overdue = 2 * self._job.cluster.transaction_timeout
-        warn_at = time.monotonic() + overdue
-        while (commits := self._member.committed(numbers)) is None:
-            check_in()
-            if time.monotonic() > warn_at:
-                warn_at += overdue
-                log.warning(
-                    "Still waiting for the group's offsets. If the brokers are up, a transaction "
-                    "hangs there: see `kafka-transactions.sh find-hanging`"
-                )
+        with self._waits.ending(Cause.OFFSETS):
+            while (commits := self._member.committed(numbers)) is None:
+                check_in()
+                self._waits.note(Cause.OFFSETS)
         return commits
-
-    def _follow_added_partitions(self, at_least: int) -> None:
-        cluster = self._job.cluster
-        self._partition_count = self._job.topics.prepare(cluster, at_least)
-        replaced = self._writer  # which does not know of the new partitions
-        self._writer = client_for(cluster).Writer(cluster, self._job.transactional_id)
-        replaced.close()
 
     def _group_is_at_end(self) -> bool:
         """Also waits for other workers' partitions, which come to us if their owner dies."""

@@ -1,123 +1,93 @@
-"""A partition's state as records in the state topic, and the pointer that finds them again.
+"""A partition's state as bytes, each snapshot compressed against the one before.
 
-docs/kafka-operations.md describes the format. Every later release must read it.
+A second of events changes little of a sampler, so most commits write only a small patch. Restoring
+applies the patches and resamples nothing again: it needs neither the old input nor the old release.
+
+docs/kafka-operations.md describes the formats. Every later release must read them.
 """
 
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
+import zstandard
 
 from stream_resample import storage
 from stream_resample.errors import SavedStateError
 
 from .. import envelope
-from ..clients.base import Commit, Outgoing, Reader, Record
-from ..errors import OffsetGoneError
-from .job import Job
-from .partition import State
+from ..clients.base import Record
+from .state import State
 
 MARK = b"SRKSTATE"
-CHUNK_BYTES = 512 << 10  # half of a broker's default limit
+VERSION = 2
+LEVEL = 3
+MAX_WINDOW_LOG = 30
 
 
 class Snapshot(msgspec.Struct):
-    reading: dict[str, Any]  # how events were read: the label and weight fields, and the format
+    reading: dict[str, Any]  # how events were read: the codec's settings
     position: int
     next_index: int
     held: dict[int, Record]
     undecided: list[int]
     sampler: bytes
-
-
-class Pointer(msgspec.Struct, tag_field="kind", tag="stream-resample"):
-    """Stored as the committed offset's metadata. `first` and `last` are state topic offsets."""
-
-    first: int
-    last: int
-    chunks: int
-    crc32: int
+    first_index: int = 0
+    synthetic: int = 0
+    topic_id: str | None = None
 
 
 def pack(state: State, reading: Mapping[str, Any]) -> bytes:
-    progress = state.position, state.next_index, state.held, state.undecided
-    return envelope.seal(MARK, Snapshot(dict(reading), *progress, storage.dumps(state.sampler)))
+    fields: dict[str, Any] = vars(state) | {"sampler": storage.dumps(state.sampler)}
+    return msgspec.msgpack.encode(Snapshot(dict(reading), **fields))
 
 
 def unpack(data: bytes) -> tuple[State, dict[str, Any]]:
-    saved = envelope.unseal(MARK, data, Snapshot)
-    progress = saved.position, saved.next_index, saved.held, saved.undecided
-    return State(storage.loads(saved.sampler), *progress), saved.reading
+    fields = msgspec.structs.asdict(msgspec.msgpack.decode(data, type=Snapshot))
+    reading = fields.pop("reading")
+    fields["sampler"] = storage.loads(fields["sampler"])
+    return State(**fields), reading
 
 
-def pointer_in(commit: Commit | None) -> Pointer | None:
-    """None where there is no commit, or another program made it."""
+def compress(data: bytes, before: bytes) -> bytes:
+    """A patch to the snapshot `before`, or if that is empty a whole snapshot."""
+    parameters = zstandard.ZstdCompressionParameters.from_level(
+        LEVEL,
+        write_checksum=True,
+        # Both must reach back over all of the previous snapshot.
+        window_log=min(max((len(before) + len(data)).bit_length(), 10), MAX_WINDOW_LOG),
+        hash_log=min(max(len(before).bit_length() - 2, 12), 24),
+    )
+    compressor = zstandard.ZstdCompressor(
+        dict_data=_as_dictionary(before), compression_params=parameters
+    )
+    return (b"" if before else envelope.head(MARK, VERSION)) + compressor.compress(data)
+
+
+def expand(chunks: Sequence[bytes]) -> tuple[bytes, list[int]]:
+    """The latest snapshot, from a whole one and its patches, each of which begins a new chunk.
+
+    Also gives the size of each of those. Format 1 has none, as nothing can be added to it.
+    """
+    if envelope.version_of(MARK, chunks[0], "snapshot", VERSION) == 1:
+        return bytes(envelope.body_of(MARK, b"".join(chunks), "snapshot")), []
+    data, frame, parts, sizes = b"", None, [], []
     try:
-        return msgspec.json.decode(commit.metadata, type=Pointer) if commit else None
-    except msgspec.DecodeError:
-        return None
+        for chunk in [chunks[0].removeprefix(envelope.head(MARK, VERSION)), *chunks[1:]]:
+            if frame is None:
+                before, window = _as_dictionary(data), 1 << MAX_WINDOW_LOG
+                frame = zstandard.ZstdDecompressor(before, window).decompressobj()
+                sizes.append(0)
+            sizes[-1] += len(chunk)
+            parts.append(frame.decompress(chunk))
+            if frame.eof:
+                data, frame, parts = b"".join(parts), None, []
+    except zstandard.ZstdError as error:
+        raise SavedStateError(f"its snapshot is corrupt: {error}") from None
+    if frame:
+        raise SavedStateError("its snapshot is corrupt: it is cut short")
+    return data, sizes
 
 
-class SnapshotTopic:
-    """Each snapshot reuses the keys of the one before, so compaction leaves only the newest."""
-
-    def __init__(self, job: Job) -> None:
-        self.topic = job.topics.state
-        self._key_prefix = f"{job.group}/{job.topics.input}/".encode()
-
-    def as_batches(self, partition: int, data: bytes, replaces: Commit | None) -> list[Outgoing]:
-        """One batch a record, so that the writer reports the offset of each."""
-        values: list[bytes | None] = [
-            data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)
-        ]
-        if former := pointer_in(replaces):
-            values += [None] * (former.chunks - len(values))
-        records = [Record(self._key(number), value) for number, value in enumerate(values)]
-        return [Outgoing(self.topic, partition, [record]) for record in records]
-
-    def pointer_to(self, data: bytes, offsets: Sequence[int]) -> str:
-        chunks = -(-len(data) // CHUNK_BYTES)
-        pointer = Pointer(offsets[0], offsets[chunks - 1], chunks, zlib.crc32(data))
-        return msgspec.json.encode(pointer).decode()
-
-    def read(
-        self, reader: Reader, partition: int, pointer: Pointer, check_in: Callable[[], None]
-    ) -> bytes:
-        records = self._scan(reader, partition, pointer.first, pointer.last, check_in)
-        try:
-            chunks = {r.key: r.value or b"" for r in records if r.offset <= pointer.last}
-        except OffsetGoneError:
-            chunks = {}
-        if not chunks:
-            raise SavedStateError(f"its snapshot is no longer in the topic {self.topic!r}")
-        data = b"".join(chunks.get(self._key(number), b"") for number in range(pointer.chunks))
-        if zlib.crc32(data) != pointer.crc32:
-            raise SavedStateError(f"its snapshot in the topic {self.topic!r} is corrupt")
-        return data
-
-    def has_any(self, reader: Reader, partition: int, check_in: Callable[[], None]) -> bool:
-        start, end = reader.bounds([partition])[partition]
-        return start < end and any(self._scan(reader, partition, start, end - 1, check_in))
-
-    def _scan(
-        self, reader: Reader, partition: int, first: int, last: int, check_in: Callable[[], None]
-    ) -> Iterator[Record]:
-        """Our records from `first` on. Waits for any open transaction that stands before `last`."""
-        reader.add(partition, first)
-        try:
-            position = first
-            while position <= last:
-                check_in()
-                for fetched in reader.poll(0.02):
-                    position = fetched.position
-                    records = map(fetched.record, range(len(fetched.values)))
-                    yield from (r for r in records if (r.key or b"").startswith(self._key_prefix))
-                end = reader.high_watermark(partition)
-                if end is not None and position >= end:
-                    return
-        finally:
-            reader.remove(partition)
-
-    def _key(self, chunk: int) -> bytes:
-        return b"%s%d" % (self._key_prefix, chunk)
+def _as_dictionary(data: bytes) -> zstandard.ZstdCompressionDict | None:
+    return zstandard.ZstdCompressionDict(data, zstandard.DICT_TYPE_RAWCONTENT) if data else None

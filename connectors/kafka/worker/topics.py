@@ -1,18 +1,21 @@
 """The topics that a worker writes to. Each has a partition for every partition of the input."""
 
+import logging
 import re
 from contextlib import closing
 from dataclasses import dataclass
 
 from stream_resample.errors import SettingsError
 
-from ..clients import client_for, count_partitions, provide_topic
-from ..clients.cluster import Cluster
+from ..clients import Clients
 from ..errors import KafkaSetupError
 from ..events.codec import MAX_EVENT_BYTES
+from .durability import Audit, Durability
+
+log = logging.getLogger(__name__)
 
 # An event that only just fitted the input must still fit once it has more headers.
-EVENT_TOPIC = {"max.message.bytes": str(2 * MAX_EVENT_BYTES)}
+EVENT_TOPIC = {"cleanup.policy": "delete", "max.message.bytes": str(2 * MAX_EVENT_BYTES)}
 # The newest segment is never compacted, so segments are small and short-lived.
 STATE_TOPIC = {
     "cleanup.policy": "compact",
@@ -42,23 +45,43 @@ class Topics:
     def event_topics(self) -> list[str]:
         return [self.output, self.dead_letter, *filter(None, [self.dropped])]
 
-    def prepare(self, cluster: Cluster, at_least: int = 0) -> int:
+    def prepare(self, clients: Clients, at_least: int = 0) -> tuple[int, Audit]:
         """Create what is missing, follow an input that has grown, and give the partition count."""
-        count = max(count_partitions(cluster, self.input), at_least)
-        with closing(client_for(cluster).Admin(cluster)) as admin:
-            # The state topic changes last, so its size is what the input's used to be.
-            former_count = admin.partition_count(self.state)
-            sizes = {topic: admin.partition_count(topic) for topic in self.event_topics}
-            for topic, size in sizes.items():
-                if 0 < size < count and size != former_count:
-                    raise KafkaSetupError(
-                        f"{topic!r} has {size} partitions and {self.input!r} has {count}; "
-                        "events keep their partition, so add partitions or choose another topic"
-                    )
-            for topic in sizes:
-                provide_topic(admin, topic, count, EVENT_TOPIC)
-            provide_topic(admin, self.state, count, STATE_TOPIC)
-        return count
+        with closing(clients.admin()) as admin:
+
+            def durability(name: str) -> Durability:
+                return Durability.of(admin, clients.require_topic(admin, name))
+
+            source = durability(self.input)
+            count, replicas = max(source.topic.partitions, at_least), source.topic.replication
+            existing = {name: admin.describe(name) for name in [self.state, *self.event_topics]}
+            self._check_sizes({n: t.partitions for n, t in existing.items() if t}, count)
+            if not (source.config or all(existing.values())):
+                log.warning(
+                    "Without DescribeConfigs on %r, new topics keep records for ever and have the "
+                    "broker's min.insync.replicas",
+                    self.input,
+                )
+            state_config = STATE_TOPIC | source.in_sync()
+            if not existing[self.state]:
+                clients.provide_topic(admin, self.state, count, replicas, state_config)
+            # The state topic sets no retention, so it shows the broker's, which is never lowered.
+            retention = source.retention_beyond(admin.config(self.state))
+            for name in self.event_topics:
+                config = EVENT_TOPIC | source.in_sync() | retention
+                clients.provide_topic(admin, name, count, replicas, config)
+            clients.provide_topic(admin, self.state, count, replicas, state_config)
+            written = {name: durability(name) for name in existing}
+        return count, Audit(clients.cluster.bootstrap_servers, source, written)
+
+    def _check_sizes(self, sizes: dict[str, int], count: int) -> None:
+        # The state topic grows last, so its size is what the input's used to be.
+        for name, size in sizes.items():
+            if size < count and size != sizes.get(self.state):
+                raise KafkaSetupError(
+                    f"{name!r} has {size} partitions and {self.input!r} has {count}; "
+                    "events keep their partition, so add partitions or choose another topic"
+                )
 
 
 def default_state_topic(group: str, input: str) -> str:

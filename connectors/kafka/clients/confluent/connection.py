@@ -16,6 +16,9 @@ from ..cluster import Cluster
 PROTOCOL_CODES = {
     KafkaError._AUTO_OFFSET_RESET: OFFSET_OUT_OF_RANGE,
     KafkaError._AUTHENTICATION: KafkaError.SASL_AUTHENTICATION_FAILED,
+    KafkaError._BAD_MSG: KafkaError.INVALID_MSG,
+    KafkaError._BAD_COMPRESSION: KafkaError.INVALID_MSG,
+    KafkaError._NOT_IMPLEMENTED: KafkaError.UNSUPPORTED_VERSION,
 }
 
 

@@ -17,6 +17,7 @@ from ..base import (
     Commit,
     Fetched,
     Record,
+    cooperative_assignor,
     milliseconds,
 )
 from ..cluster import Cluster
@@ -32,6 +33,8 @@ SAFE_READING = {
 
 class Member:
     def __init__(self, cluster: Cluster, topic: str, group: str) -> None:
+        if "cooperative" in str(cluster.properties.get("partition.assignment.strategy")):
+            raise cooperative_assignor()
         self._cluster = cluster
         self._topic = topic
         self._assignment: Assignment | None = None
@@ -136,10 +139,10 @@ class Reader:
             messages[partition] += run
         return [_as_fetched(p, messages[p], ends.get(p, 0)) for p in messages.keys() | ends.keys()]
 
-    def high_watermark(self, partition: int) -> int | None:
-        place = TopicPartition(self._topic, partition)
-        mark: int = self._consumer.get_watermark_offsets(place, cached=True)[1]
-        return mark if mark >= 0 else None
+    def high_watermarks(self, partitions: Collection[int]) -> dict[int, int]:
+        query = self._consumer.get_watermark_offsets
+        marks = {p: query(TopicPartition(self._topic, p), cached=True)[1] for p in partitions}
+        return {partition: mark for partition, mark in marks.items() if mark >= 0}
 
     def close(self) -> None:
         with suppress(KafkaException):

@@ -27,9 +27,10 @@ class Writer:
             "partitioner": "murmur2_random",  # as Java and kafka-python place keys
         }
         self._producer = connect(Producer, cluster, config)
-        if transactional_id:
-            with translating(cluster, "start transactions"):
-                self._producer.init_transactions(self._timeout)
+
+    def init_transactions(self) -> None:
+        with translating(self._cluster, "start transactions"):
+            self._producer.init_transactions(self._timeout)
 
     def begin(self) -> None:
         with translating(self._cluster, "begin a transaction"):

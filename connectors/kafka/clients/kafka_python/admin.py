@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from uuid import UUID
 
 from kafka import KafkaAdminClient, errors
+from kafka.admin import ConfigResource
 
+from ..base import Topic
 from ..cluster import Cluster
 from .connection import connect, translating
 
@@ -14,20 +17,37 @@ class Admin:
         self._cluster = cluster
         self._client = connect(KafkaAdminClient, cluster)
 
-    def partition_count(self, topic: str) -> int:
+    def describe(self, topic: str) -> Topic | None:
         with translating(self._cluster, f"look up the topic {topic!r}"):
             (found,) = self._client.describe_topics([topic])
             error = errors.for_code(found["error_code"])
             if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
                 raise error()
-        return len(found["partitions"])
+        if not (partitions := sorted(found["partitions"], key=lambda p: p["partition_index"])):
+            return None
+        identity = UUID(str(found.get("topic_id") or UUID(int=0)))
+        return Topic(
+            topic,
+            identity.hex if identity.int else None,
+            [each["replica_nodes"] for each in partitions],
+            [each["partition_index"] for each in partitions if each["leader_id"] < 0],
+        )
 
-    def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+    def config(self, topic: str) -> dict[str, str]:
+        with translating(self._cluster, f"read the settings of {topic!r}"):
+            resources = [ConfigResource("topic", topic)]
+            found = self._client.describe_configs(resources, config_filter="all")["topic"][topic]
+        return {name: entry["value"] for name, entry in found.items()}
+
+    def create_topic(
+        self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]
+    ) -> None:
+        shape = {"num_partitions": partitions, "replication_factor": replicas, "configs": config}
         with (
             translating(self._cluster, f"create the topic {topic!r}"),
             suppress(errors.TopicAlreadyExistsError),
         ):
-            self._client.create_topics({topic: {"num_partitions": partitions, "configs": config}})
+            self._client.create_topics({topic: shape})
 
     def grow_topic(self, topic: str, partitions: int) -> None:
         with (

@@ -1,17 +1,19 @@
 """Opening a kafka-python client, and translating its errors."""
 
 import logging
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, errors
+from kafka.coordinator.assignors.abstract import RebalanceProtocol
 from kafka.net.compat import KafkaNetClient
 
 from stream_resample.errors import SettingsError
 
-from ..base import classify, milliseconds
+from ..base import classify, cooperative_assignor, milliseconds
 from ..cluster import Cluster
 
 # confluent-kafka writes an offset's metadata as a C string, and reads past the end of any other.
@@ -34,9 +36,12 @@ def connect(kind: Any, cluster: Cluster, **required: Any) -> Any:
     logger.addHandler(last_failure)
     try:
         return kind(**{**config, **required}, kafka_client=open_network)
-    except errors.KafkaError as error:
+    except (errors.KafkaError, TypeError, ValueError) as error:
         for network in networks:  # a failed constructor leaves its thread and sockets behind
             network.close()
+        if isinstance(error, errors.KafkaConfigurationError | TypeError | ValueError):
+            refusal = cluster.redact(str(error))
+            raise SettingsError(f"kafka-python refuses its settings: {refusal}") from None
         cause = last_failure.error or error
         if cluster.sasl_mechanism and "disconnected" in str(cause):
             # The broker hangs up as it refuses a login, and the client may notice that first.
@@ -57,7 +62,12 @@ def translating(cluster: Cluster, doing: str) -> Iterator[None]:
 def translate(cluster: Cluster, doing: str, error: BaseException) -> Exception:
     # A failed transaction reports a general error, with the real one as its argument.
     cause = next((each for each in error.args if isinstance(each, errors.KafkaError)), error)
-    return classify(cluster, doing, getattr(cause, "errno", None), str(cause))
+    code = getattr(cause, "errno", None)
+    if code is None and (quoted := re.search(r"\[Error (\d+)\]", str(cause))):
+        code = int(quoted[1])  # of an error that the client did not expect, only the text is left
+    if isinstance(cause, errors.UnsupportedCodecError):
+        code = errors.UnsupportedCompressionTypeError.errno
+    return classify(cluster, doing, code, str(cause))
 
 
 class _LastFailure(logging.Handler):
@@ -77,6 +87,7 @@ def _config(cluster: Cluster) -> dict[str, Any]:
     for name in cluster.properties:
         if name not in KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG:
             raise SettingsError(f"kafka-python has no property {name!r}")
+    _require_eager(cluster.properties.get("partition_assignment_strategy", ()))
     return {
         "bootstrap_servers": cluster.bootstrap_servers.replace(" ", "").split(","),
         "client_id": "stream-resample",
@@ -93,6 +104,18 @@ def _config(cluster: Cluster) -> dict[str, Any]:
         "sasl_plain_password": cluster.sasl_password,
         **cluster.properties,
     }
+
+
+def _require_eager(assignors: Any) -> None:
+    """A cooperative one reports only the partitions that were added."""
+    for each in [assignors] if isinstance(assignors, str) else assignors:
+        if "cooperative" in str(each).lower():
+            raise cooperative_assignor()
+        if isinstance(each, str):
+            raise SettingsError("kafka-python takes an assignor as a class, not by its name")
+        assignor = each() if isinstance(each, type) else each
+        if RebalanceProtocol.COOPERATIVE in assignor.supported_protocols():
+            raise cooperative_assignor()
 
 
 def _tls(cluster: Cluster) -> ssl.SSLContext:

@@ -158,9 +158,9 @@ class Reader:
                     fetched.append(as_fetched(place.partition, messages, before, after))
         return fetched
 
-    def high_watermark(self, partition: int) -> int | None:
-        mark: int | None = self._consumer.highwater(TopicPartition(self._topic, partition))
-        return mark
+    def high_watermarks(self, partitions: Collection[int]) -> dict[int, int]:
+        marks = {p: self._consumer.highwater(TopicPartition(self._topic, p)) for p in partitions}
+        return {partition: mark for partition, mark in marks.items() if mark is not None}
 
     def close(self) -> None:
         with suppress(errors.KafkaError):

@@ -1,8 +1,6 @@
 """Transactions and writing, through kafka-python."""
 
-import threading
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -39,12 +37,10 @@ class Writer:
             linger_ms=1000,  # `send` flushes
             value_serializer=_Tombstones(),
         )
-        if transactional_id:
-            try:
-                self._within_deadline("start transactions", self._producer.init_transactions)
-            except BaseException:
-                self.close()
-                raise
+
+    def init_transactions(self) -> None:
+        with translating(self._cluster, "start transactions"):
+            self._producer.init_transactions()
 
     def begin(self) -> None:
         with translating(self._cluster, "begin a transaction"):
@@ -92,13 +88,12 @@ class Writer:
             TopicPartition(topic, partition): OffsetAndMetadata(offset, metadata + END_OF_METADATA)
             for partition, (offset, metadata) in commits.items()
         }
-        self._within_deadline(
-            "commit offsets",
-            lambda: self._producer.send_offsets_to_transaction(offsets, owner.generation),
-        )
+        with translating(self._cluster, "commit offsets"):
+            self._producer.send_offsets_to_transaction(offsets, owner.generation)
 
     def commit(self) -> None:
-        self._within_deadline("commit a transaction", self._producer.commit_transaction)
+        with translating(self._cluster, "commit a transaction"):
+            self._producer.commit_transaction()
 
     def close(self) -> None:
         # `close` flushes first, and if that times out it leaves the sender retrying for ever.
@@ -106,20 +101,3 @@ class Writer:
         self._producer._sender.join(1)
         with suppress(errors.KafkaError):
             self._producer.close(timeout=0)
-
-    def _within_deadline(self, doing: str, call: Callable[[], object]) -> None:
-        """The client's transaction calls wait without limit while the broker is down."""
-        outcome: Future[object] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(call())
-            except Exception as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=run, name="kafka-transaction", daemon=True).start()
-        with translating(self._cluster, doing):
-            try:
-                outcome.result(self._timeout)
-            except TimeoutError:
-                raise OutageError(f"cannot {doing}: no answer in {self._timeout:g} s") from None

@@ -1,0 +1,135 @@
+"""The Schema Registry, and what the formats that depend on it have in common."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar, Generic, TypeVar
+from uuid import UUID
+
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
+from pydantic import BaseModel
+
+from stream_resample.errors import SettingsError
+
+from ..clients.cluster import Cluster
+from ..errors import KafkaSetupError, OutageError, UnusableEventError
+from . import framing
+
+Loaded = TypeVar("Loaded")
+
+FORMAT_OF_TYPE = {"AVRO": "avro", "JSON": "json-schema", "PROTOBUF": "protobuf"}
+NOT_FOUND = (40401, 40402, 40403)  # subject, version, schema
+
+
+class Registry(SchemaRegistryClient):
+    """Only the registry's own "not found" blames an event. An outage must reject nothing."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        if not (cluster.schema_registry_url or "").startswith(("http://", "https://")):
+            raise SettingsError("this format needs an http(s) address in schema_registry_url")
+        config: dict[str, Any] = {
+            "url": cluster.schema_registry_url,
+            "timeout": cluster.connect_timeout,
+            "max.retries": 0,  # the caller waits out an outage
+        }
+        if cluster.schema_registry_username:
+            login = f"{cluster.schema_registry_username}:{cluster.schema_registry_password}"
+            config["basic.auth.user.info"] = login
+        if cluster.schema_registry_cafile:
+            config["ssl.ca.location"] = cluster.schema_registry_cafile
+        super().__init__(config)
+        self._cluster = cluster
+
+    def get_schema(self, schema_id: int, *more: Any, **options: Any) -> Schema:
+        with self._translating(schema_id):
+            return super().get_schema(schema_id, *more, **options)
+
+    def get_schema_by_guid(self, guid: str, *more: Any, **options: Any) -> Schema:
+        with self._translating(guid):
+            return super().get_schema_by_guid(guid, *more, **options)
+
+    def get_version(self, subject_name: str, *more: Any, **options: Any) -> Any:
+        with self._translating(repr(subject_name)):
+            return super().get_version(subject_name, *more, **options)
+
+    def references(self, schema: Schema, fmt: str | None = None) -> dict[str, Schema]:
+        """By name, each after those that it needs. Soft-deleted ones still count."""
+        found: dict[str, Schema] = {}
+        for each in schema.references or ():
+            referenced = self.get_version(str(each.subject), each.version, True, fmt).schema
+            found |= self.references(referenced, fmt) | {str(each.name): referenced}
+        return found
+
+    @contextmanager
+    def _translating(self, schema: object) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            cause = self._cluster.redact(f"the Schema Registry gave no schema {schema}: {error}")
+            if isinstance(error, SchemaRegistryError):
+                if error.error_code in NOT_FOUND:
+                    raise UnusableEventError(cause) from None
+                if error.http_status_code in (401, 403, 404):
+                    advice = "check the schema_registry_* settings"
+                    raise KafkaSetupError(f"{cause}; {advice}") from None
+            raise OutageError(cause) from None
+
+
+class RegistryFormat(Generic[Loaded]):
+    """A subclass loads a schema into whatever it needs to read and rewrite that schema's values."""
+
+    schema_type: ClassVar[str]
+    schema_form: ClassVar[str | None] = None
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._registry = Registry(cluster)
+        self._loaded: dict[bytes, Loaded] = {}
+
+    def decode(self, value: bytes) -> Any:
+        loaded, framed = self._open(value)
+        return _blaming_the_event("not valid under its schema", self._read, loaded, framed)
+
+    def validate(self, value: bytes, model: type[BaseModel]) -> BaseModel:
+        return model.model_validate(self.decode(value))
+
+    def rewrite(self, value: bytes, changes: Mapping[str, Any]) -> bytes:
+        """Keeps the value's schema, so that nothing new is registered."""
+        fault = "does not fit its parent's schema"
+        return _blaming_the_event(fault, self._write, *self._open(value), changes)
+
+    def _load(self, schema: Schema) -> Loaded:
+        raise NotImplementedError
+
+    def _read(self, loaded: Loaded, framed: framing.Framed) -> Any:
+        raise NotImplementedError
+
+    def _write(self, loaded: Loaded, framed: framing.Framed, changes: Mapping[str, Any]) -> bytes:
+        raise NotImplementedError
+
+    def _open(self, value: bytes) -> tuple[Loaded, framing.Framed]:
+        if (framed := framing.split(value)) is None:
+            advice = "; for plain JSON pass --format json" if value.lstrip()[:1] == b"{" else ""
+            raise UnusableEventError(f"it has no schema id{advice}")
+        if framed.frame not in self._loaded:
+            schema = self._fetch(framed.frame[1:])
+            loaded = _blaming_the_event("its schema cannot be used", self._load, schema)
+            self._loaded[framed.frame] = loaded
+        return self._loaded[framed.frame], framed
+
+    def _fetch(self, identity: bytes) -> Schema:
+        if len(identity) == 4:
+            schema = self._registry.get_schema(int.from_bytes(identity), fmt=self.schema_form)
+        else:
+            schema = self._registry.get_schema_by_guid(str(UUID(bytes=identity)), self.schema_form)
+        if (kind := schema.schema_type or "AVRO") != self.schema_type:
+            advice = f"; pass --format {FORMAT_OF_TYPE[kind]}" if kind in FORMAT_OF_TYPE else ""
+            raise UnusableEventError(f"its schema is of the type {kind}{advice}")
+        return schema
+
+
+def _blaming_the_event(fault: str, call: Callable[..., Loaded], *arguments: Any) -> Loaded:
+    try:
+        return call(*arguments)
+    except (OutageError, KafkaSetupError, UnusableEventError):
+        raise
+    except Exception as error:  # damaged bytes surface as almost any built-in error
+        raise UnusableEventError(f"{fault}: {error!r}") from None

@@ -1,0 +1,121 @@
+"""How safely a topic keeps what is written to it, and the commands that make it safer."""
+
+import json
+import math
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from ..clients.base import Admin, Topic
+from ..errors import KafkaSetupError
+
+RETENTION = ("retention.ms", "retention.bytes")
+IN_SYNC = "min.insync.replicas"
+UNLIMITED = "-1"
+HOUR_MS = 3_600_000
+
+
+@dataclass(frozen=True)
+class Durability:
+    """`config` is empty where we may not read it. Limits then count as none."""
+
+    topic: Topic
+    config: Mapping[str, str]
+
+    @classmethod
+    def of(cls, admin: Admin, topic: Topic) -> Self:
+        return cls(topic, admin.config(topic.name))
+
+    def limit(self, name: str) -> float:
+        """Of `RETENTION`."""
+        limit = int(self.config.get(name, UNLIMITED))
+        return limit if limit >= 0 and "delete" in self.config["cleanup.policy"] else math.inf
+
+    def in_sync(self) -> dict[str, str]:
+        return {IN_SYNC: self.config[IN_SYNC]} if self.config else {}
+
+    def retention_beyond(self, other: Mapping[str, str]) -> dict[str, str]:
+        """The limits with which a topic set as `other` keeps records for as long as this one."""
+        wanted = {}
+        for name in RETENTION:
+            mine, theirs = self.limit(name), int(other.get(name, 0))
+            if 0 <= theirs < mine:
+                wanted[name] = UNLIMITED if mine == math.inf else str(mine)
+        return wanted
+
+
+class Audit:
+    """Compares the topics that a worker writes with the one that it reads."""
+
+    def __init__(self, servers: str, input: Durability, written: Mapping[str, Durability]) -> None:
+        self._servers = servers.replace(" ", "")
+        self._input = input
+        self._written = written
+
+    def weaknesses(self, state_topic: str) -> Iterator[str]:
+        source = self._input.topic
+        for name, each in self._written.items():
+            if each.topic.replication < source.replication:
+                yield (
+                    f"{name!r} has {each.topic.replication} of the {source.replication} replicas "
+                    f"that {source.name!r} has, so a broker's failure can lose events. Mend it "
+                    f"with: {self._reassignment(each.topic)}"
+                )
+            if wanted := self._missing_config(each, is_state=name == state_topic):
+                yield (
+                    f"{name!r} is set to keep records less safely than {source.name!r}. Mend it, "
+                    f"once it has its replicas, with: {self._alteration(name, wanted)}"
+                )
+
+    def check_first_record(self, name: str, timestamp: int) -> None:
+        """Refuse to write what retention would delete at once, though the input keeps it.
+
+        A log is deleted from its start, so no record goes before the first that we write.
+        """
+        written = self._written[name]
+        kept_for = written.limit("retention.ms")
+        is_restamped = written.config.get("message.timestamp.type") == "LogAppendTime"
+        if timestamp < 0 or is_restamped or kept_for >= self._input.limit("retention.ms"):
+            return
+        age = time.time() * 1000 - timestamp
+        if age > kept_for - min(kept_for / 10, HOUR_MS):
+            wanted = self._input.retention_beyond(written.config)
+            raise KafkaSetupError(
+                f"{name!r} keeps records for {kept_for / HOUR_MS:,.1f} hours, and would delete "
+                f"events that are {age / HOUR_MS:,.1f} hours old at once: they keep their "
+                f"timestamps. Mend it with: {self._alteration(name, wanted)}"
+            )
+
+    def _missing_config(self, written: Durability, is_state: bool) -> dict[str, str]:
+        if not (written.config and self._input.config):
+            return {}
+        wanted: dict[str, str] = {}
+        policy = written.config["cleanup.policy"]
+        if int(written.config[IN_SYNC]) < int(self._input.config[IN_SYNC]):
+            wanted |= self._input.in_sync()
+        if is_state and policy != "compact":
+            wanted["cleanup.policy"] = "compact"
+        if not is_state and "delete" in policy:
+            wanted |= self._input.retention_beyond(written.config)
+        return wanted
+
+    def _alteration(self, name: str, config: Mapping[str, str]) -> str:
+        settings = ",".join(f"{key}={value}" for key, value in config.items())
+        return (
+            f"kafka-configs.sh --bootstrap-server {self._servers} --alter --topic {name} "
+            f"--add-config {settings}"
+        )
+
+    def _reassignment(self, topic: Topic) -> str:
+        """Each partition keeps its brokers, and gains those of the input's partition."""
+        source, plan = self._input.topic, []
+        for number, present in enumerate(topic.replicas):
+            brokers = dict.fromkeys([*present, *source.replicas[number % source.partitions]])
+            replicas = list(brokers)[: max(source.replication, len(present))]
+            plan.append({"topic": topic.name, "partition": number, "replicas": replicas})
+        text = json.dumps({"version": 1, "partitions": plan}, separators=(",", ":"))
+        return (
+            f"echo '{text}' | kafka-reassign-partitions.sh --bootstrap-server {self._servers} "
+            "--execute --reassignment-json-file /dev/stdin"
+        )

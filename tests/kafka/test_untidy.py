@@ -1,0 +1,138 @@
+"""Topics as they are in practice: change data capture, rare labels, free text and sinks."""
+
+import json
+import math
+
+import pytest
+
+from stream_resample.connectors.kafka import KafkaSetupError
+
+from .pipeline import as_json, offline, transactions
+from .test_source import open_source, whole
+from .test_training import checkpoint, train
+
+
+def output(pipeline):
+    return [json.loads(message.value) for message in pipeline.kafka.read(pipeline.output)]
+
+
+def test_a_run_of_tombstones_is_skipped_and_counted(pipeline):
+    pipeline.create_input()
+    for _ in range(2):
+        pipeline.kafka.write(pipeline.input, [None] * 120, key=b"deleted")
+        pipeline.add_events(100)
+    worker = pipeline.start_busy(arguments=["--metrics-port", 0])
+    worker.wait_for(lambda: worker.metrics().get(("skipped_total", "tombstone")) == 240, "all")
+    worker.wait_for(pipeline.is_caught_up, "the end")
+    worker.terminate()
+    pipeline.finish()
+    pipeline.assert_equals_offline_run()
+    assert pipeline.kafka.read(pipeline.dead_letter) == []
+    assert "0 rejected, 240 skipped" in train(pipeline, "--stop-at-end").succeeds()
+    with open_source(pipeline, group="reader") as source:
+        assert whole(source) == pipeline.events[0]
+
+
+def debezium_changes(events):
+    for number, event in enumerate(events):
+        yield {"op": "cr"[number % 2], "before": None, "after": event}
+        if number % 10 == 0:
+            yield {"op": "u", "before": event, "after": event | {"fraud": 1}}
+            yield {"op": "d", "before": event, "after": None}
+
+
+@pytest.mark.parametrize("method", ["class-weights", "soft-nearmiss"])
+def test_only_picks_the_inserts_of_a_debezium_topic(default_pipeline, method):
+    pipeline, events = default_pipeline, transactions(300)
+    pipeline.options = {"method": method, "label": "after.fraud"}
+    pipeline.create_input()
+    pipeline.kafka.write(pipeline.input, as_json(debezium_changes(events)))
+    for mistake, hint in [("opp=c,r", "did you mean 'op'"), ("op=create", "the last had op='r'")]:
+        assert hint in pipeline.start("--only", mistake, "--stop-at-end").fails()
+    assert pipeline.position() < 0
+
+    assert "0 unlabelled, 0 rejected, 60 skipped" in pipeline.finish("--only", "op=c,r")
+    kept = [change["after"] for change in output(pipeline)]
+    assert [each for each in kept if each["fraud"]] == [each for each in events if each["fraud"]]
+    assert all(each in events for each in kept)
+    train(pipeline, "--only", "op=c,r", "--stop-at-end").succeeds()
+    assert checkpoint(pipeline).events == 300
+
+    pipeline.kafka.write(pipeline.input, as_json(debezium_changes(events[:1]))[1:])
+    assert "2 skipped" in pipeline.finish("--only", "op=r,c")  # once proven, none need pass
+
+
+@pytest.mark.parametrize("method", ["random", "soft-nearmiss"])
+def test_an_absent_label_means_unlabelled(default_pipeline, method):
+    pipeline, events = default_pipeline, transactions(4000)
+    pipeline.options = {"method": method}
+    for number, event in enumerate(events):
+        if number % 20 or number < 400:
+            event["fraud"] = None
+    pipeline.create_input()
+    without = [{name: v for name, v in event.items() if v is not None} for event in events]
+    pipeline.kafka.write(pipeline.input, as_json(without))
+    log = pipeline.start_busy(arguments=["--stop-at-end"]).succeeds()
+    assert "3,820 unlabelled, 0 rejected" in log
+    assert output(pipeline) == [without[s.index] for s in offline(events, 0, pipeline.options)]
+    assert "3,820 unlabelled, 0 rejected" in train(pipeline, "--stop-at-end").succeeds()
+
+
+def test_a_label_that_never_appears_is_reported(default_pipeline):
+    pipeline = default_pipeline
+    pipeline.create_input(events_each=1200)
+    cause = "none of 1,200 events has the label field 'chargeback'"
+    assert cause in pipeline.start("--label", "chargeback").fails()
+    assert cause in train(pipeline, "--label", "chargeback").fails()
+    assert pipeline.position() < 0
+    assert not (pipeline.folder / "model.ckpt").exists()
+    with (
+        open_source(pipeline, label="chargeback") as source,
+        pytest.raises(KafkaSetupError, match="has the label field"),
+    ):
+        list(source)
+
+
+def test_free_text_in_the_label_is_neither_exported_nor_fatal(default_pipeline):
+    pipeline, events = default_pipeline, transactions(6000)
+    pipeline.options = {"method": "soft-nearmiss"}
+    for number, event in enumerate(events):
+        stray = number % 5 == 4
+        event["fraud"] = f"{number} Elm Street" if stray else ["fine", "stolen"][event["fraud"]]
+    pipeline.create_input()
+    pipeline.kafka.write(pipeline.input, as_json(events))
+    for each in (
+        pipeline.start("--metrics-port", 0),
+        train(pipeline, "--metrics-port", 0, "--checkpoint-interval", 1),
+    ):
+
+        def judged(each=each):
+            found = each.metrics()
+            return found["rejected_total",] + sum(found[k] for k in found if k[0] == "events_total")
+
+        each.wait_for(lambda: judged() == 6000, "every event")
+        classes = {key[1] for key in each.metrics() if key[0] == "events_total"}
+        assert classes - {"(other)"} == {"", "fine", "stolen"}
+        assert "elm street" not in each.get("/metrics")[1].lower()
+        each.terminate()
+    stolen = [event for event in events if event["fraud"] == "stolen"]
+    assert [event for event in output(pipeline) if event["fraud"] == "stolen"] == stolen
+
+
+@pytest.mark.parametrize("method", ["random|smote", "enn"])
+def test_annotate_writes_the_headers_into_the_body(default_pipeline, method):
+    pipeline = default_pipeline
+    pipeline.options = {"method": method}
+    pipeline.create_input(events_each=600)
+    pipeline.finish("--annotate")
+    second = f"{pipeline.name}-second"
+    route = ["--input", pipeline.output, "--output", second, "--group", second]
+    pipeline.finish(*route, "--annotate", "--method", "random")
+    for message in pipeline.kafka.read(pipeline.output) + pipeline.kafka.read(second):
+        body, shift = json.loads(message.value), float(message.header("log-odds-shift"))
+        assert message.value.count(b'"_weight"') == 1
+        assert body["_weight"] == float(message.header("weight"))
+        assert body["_log_odds_shift"] == (None if math.isnan(shift) else shift)
+        assert body["_synthetic"] == (message.header("synthetic") == "true")
+    bodies = [{k: v for k, v in body.items() if k[0] != "_"} for body in output(pipeline)]
+    assert bodies == [event for _, event, *_ in pipeline.expected()]
