@@ -1,11 +1,12 @@
 import click
 
 from .backlog import memory, scaling, throughput
-from .live import latency, state_traffic
+from .live import latency
+from .partitions import mix, state
 from .shapes import shapes
 from .soak import soak
 
-commands = [throughput, scaling, memory, latency, state_traffic, shapes, soak]
+commands = [throughput, scaling, memory, latency, mix, state, shapes, soak]
 main = click.Group(commands=commands, help="Each command starts a broker of its own, on loopback.")
 
 if __name__ == "__main__":

@@ -7,16 +7,20 @@ from statistics import median
 
 import click
 
-from .bench import CLIENTS, METHODS, data_options, open_bench, read_values
+from .bench import CLIENTS, METHODS, baseline_option, data_options, open_bench, read_values
 
 
 @click.command()
 @data_options
 @click.option("--quix-python", help="The interpreter of an environment with quixstreams and river.")
+@baseline_option
+@click.option("--partitions", default=1)
 @click.option("--repeat", default=1, help="Times that the data is written to the topic.")
 @click.option("--rounds", default=1, help="The median round is shown.")
 @click.option("--method", "methods", multiple=True, default=METHODS)
-def throughput(data, label, ignore, quix_python, repeat, rounds, methods):
+def throughput(
+    data, label, ignore, quix_python, baseline_python, partitions, repeat, rounds, methods
+):
     """Events per CPU second of the whole process, start-up included, beside the peers."""
     values = read_values(data)
     events = len(values) * repeat
@@ -24,21 +28,24 @@ def throughput(data, label, ignore, quix_python, repeat, rounds, methods):
     if quix_python:
         peers["Quix Streams"] = (quix_python, "quix_peer.py")
     with open_bench(label, ignore) as bench:
-        small = bench.warm_up(values, [*methods, "random"])
+        for _ in bench.releases(baseline_python):
+            small = bench.warm_up(values, [*methods, "random"])
         for peer in peers.values():
             bench.peer(*peer, small, 3000)
-        topic = bench.fill(values, repeat=repeat)
+        topic = bench.fill(values, partitions, repeat)
         seconds = defaultdict(list)
         for _ in range(rounds):
             for name, peer in peers.items():
                 seconds[name].append(bench.peer(*peer, topic, events).cpu)
             for method, client in itertools.product(methods, CLIENTS):
-                seconds[f"{method}, {client}"].append(bench.drain(topic, client, method).cpu)
+                for release in bench.releases(baseline_python):
+                    used = bench.drain(topic, client, method)
+                    seconds[f"{method}, {client}{release}"].append(used.cpu)
     print(f"{events:,} events of {sum(map(len, values)) // len(values)} bytes")
     cpu = {name: median(times) for name, times in seconds.items()}
     for name, used in cpu.items():
         ratios = "".join(f"{cpu[peer] / used:6.2f}x {peer}" for peer in peers)
-        print(f"{name:28}{used:7.2f} s{events / used:10,.0f} events/s {ratios}")
+        print(f"{name:40}{used:7.2f} s{events / used:10,.0f} events/s {ratios}")
 
 
 @click.command()

@@ -30,6 +30,11 @@ def data_options(command):
     return click.argument("data", type=click.Path(exists=True, path_type=Path))(command)
 
 
+baseline_option = click.option(
+    "--baseline-python", help="The interpreter of another release, to measure side by side."
+)
+
+
 def read_values(path):
     batches = pq.ParquetFile(path).iter_batches()
     return [json.dumps(row).encode() for batch in batches for row in batch.to_pylist()]
@@ -75,6 +80,8 @@ class Process:
 class Bench:
     def __init__(self, broker, label, ignore):
         self.address = broker.address
+        self._data = broker.folder / "data"
+        self.python = sys.executable
         self.kafka = Kafka(broker.address)
         self.label = label
         self.ignore = ignore
@@ -92,11 +99,25 @@ class Bench:
 
     def worker(self, topic, output, client, method, *more):
         return Process(
-            *(sys.executable, "-m", "stream_resample.connectors.cli", "kafka"),
+            *(self.python, "-P", "-m", "stream_resample.connectors.cli", "kafka"),
             *("--bootstrap-servers", self.address, "--client", client, "--method", method),
             *("--input", topic, "--output", output, "--group", output, "--seed", 0),
             *("--label", self.label, "--ignore", self.ignore, *more),
         )
+
+    def has_joined(self, group):
+        return any(member.assignment.topic_partitions for member in self.kafka.members(group))
+
+    def stored_bytes(self, topic):
+        return sum(path.stat().st_size for path in self._data.glob(f"{topic}-[0-9]*/*.log"))
+
+    def releases(self, baseline_python):
+        """Turns `python` to each installation in turn, and yields a suffix that names it."""
+        for name, python in {"": sys.executable, " (baseline)": baseline_python}.items():
+            if python:
+                self.python = python
+                yield name
+        self.python = sys.executable
 
     def drain(self, topic, client, method, *more):
         return self.worker(topic, self.new_name(), client, method, "--stop-at-end", *more).wait()

@@ -1,18 +1,16 @@
-"""Following a live topic: latency, restore time and state traffic."""
+"""Following a live topic: latency, and the time of a restore."""
 
 import itertools
 import re
 import time
-import urllib.request
 
 import click
 import numpy as np
 from confluent_kafka import TopicPartition
 
-from tests.kafka.broker import free_port
 from tests.kafka.processes import wait_until
 
-from .bench import CLIENTS, METHODS, data_options, open_bench, read_values
+from .bench import CLIENTS, METHODS, baseline_option, data_options, open_bench, read_values
 
 FILL_THE_WINDOW = 30_000
 
@@ -55,16 +53,20 @@ def delays_of(bench, values, topic, output, rate, seconds):
 
 @click.command()
 @data_options
+@baseline_option
 @click.option("--rate", default=5000)
 @click.option("--seconds", default=15)
 @click.option("--commit-interval", default=1.0)
 @click.option("--method", "methods", multiple=True, default=METHODS)
-def latency(data, label, ignore, rate, seconds, commit_interval, methods):
+def latency(data, label, ignore, baseline_python, rate, seconds, commit_interval, methods):
     """From producing an event to reading it, committed, from the output; then a restore."""
     values = read_values(data)
     with open_bench(label, ignore) as bench:
-        bench.warm_up(values)
-        for method, client in itertools.product(methods, CLIENTS):
+        for _ in bench.releases(baseline_python):
+            bench.warm_up(values)
+        cases = itertools.product(methods, CLIENTS)
+        runs = ((*case, release) for case in cases for release in bench.releases(baseline_python))
+        for method, client, release in runs:
             flags = ["--commit-interval", commit_interval]
             if method != "enn":  # enough output for a 99th percentile
                 flags += ["--majority-per-minority", 30]
@@ -77,34 +79,6 @@ def latency(data, label, ignore, rate, seconds, commit_interval, methods):
             restore = re.search(r"Restored .* in ([\d.]+) s", again.log)[1]
             middle, tail = np.percentile(delays, [50, 99])
             print(
-                f"{method:15}{client:14}median {middle:5.0f} ms   p99 {tail:5.0f} ms   "
+                f"{method:15}{client + release:25}median {middle:5.0f} ms   p99 {tail:5.0f} ms   "
                 f"of {len(delays):6,}   restore {restore} s   whole restart {again.wall:.1f} s"
             )
-
-
-@click.command()
-@data_options
-@click.option("--seconds", default=10)
-@click.option("--method", "methods", multiple=True, default=METHODS)
-def state_traffic(data, label, ignore, seconds, methods):
-    """Bytes of state written each second, before compression, at rates a hundredfold apart."""
-    values, port = read_values(data), free_port()
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def written():
-        metrics = opener.open(f"http://127.0.0.1:{port}/metrics").read().decode()
-        return float(re.search(r"^\w+state_bytes_total (.*)", metrics, re.MULTILINE)[1])
-
-    with open_bench(label, ignore) as bench:
-        bench.warm_up(values)
-        for method in methods:
-            flags = ("--metrics-port", port)
-            worker, topic, _ = start_following(bench, values, "confluent", method, *flags)
-            try:
-                for rate in (400, 4000, 40_000):
-                    before = written()
-                    produce(bench, topic, values, rate, seconds, lambda: time.sleep(0.01))
-                    traffic = (written() - before) / seconds / 1000
-                    print(f"{method:15}{rate:8,} events/s{traffic:10,.1f} kB/s")
-            finally:
-                worker.stop()
