@@ -15,6 +15,7 @@ POLL_SECONDS = 0.1
 FIRST_PORTION = 32
 SECONDS_PER_PORTION = 0.25
 SECONDS_BETWEEN_INSPECTIONS = 5
+RECORDS_TO_LOOK_BACK = 10  # past the markers of transactions
 
 
 class Feed:
@@ -50,6 +51,18 @@ class Feed:
         if topic.replaces(self.topic.id):
             raise KafkaSetupError(f"{topic.name!r} was deleted and made again while it was read")
         self.topic = topic
+
+    def timestamp_before(self, partition: int, offset: int, bounds: Bounds) -> int:
+        """Of a record shortly before `offset`, or -1. Afterwards nothing is being read."""
+        self.start({partition: max(offset - RECORDS_TO_LOOK_BACK, bounds.start)})
+        timestamp, end = -1, min(offset, bounds.end)
+        while self._reading and self.positions[partition] < end and timestamp < 0:
+            if self._clients.stopping.is_set():
+                raise OutageError("asked to stop")
+            if (fetched := self.poll()) and fetched.values and fetched.record(0).offset < offset:
+                timestamp = fetched.record(0).timestamp
+        self.start({})
+        return timestamp
 
     def stop_at(self, extent: Mapping[int, Bounds]) -> None:
         """Read nothing past these ends, and nothing of partitions added later."""

@@ -83,6 +83,16 @@ def test_a_group_goes_on_with_nothing_lost_or_doubled(pipeline, name, offsets_ex
     assert any(parent < run["pending"][0] for parent in parents) == (name in ("smote", "chain"))
 
 
+def test_a_snapshot_with_no_topic_id_is_not_applied_to_a_newer_topic(default_pipeline):
+    pipeline = default_pipeline
+    pipeline.options = RUNS["snapshots"]["random"]["options"]
+    install_snapshot(pipeline, "random", offsets_expired=True)
+    pipeline.create_input(events_each=500)
+    error = pipeline.start("--stop-at-end").fails()
+    assert "deleted and made again" in error
+    assert "go on from offset 0" in error
+
+
 @pytest.mark.parametrize("name", RUNS["checkpoints"])
 def test_a_checkpoint_scores_as_it_did_and_training_goes_on(default_pipeline, name):
     pipeline, run = default_pipeline, RUNS["checkpoints"][name]

@@ -253,7 +253,10 @@ def test_a_binary_number_as_a_key_keeps_its_width(registry):
         assert int.from_bytes(key, signed=True) < 0
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    ("format", "client"),
+    [("avro", "confluent"), ("json-schema", "kafka-python"), ("protobuf", "kafka-python")],
+)
 def test_a_worker_and_a_trainer_read_ids_in_headers(pipeline, registry, format):
     wire = Wire(registry, format)
     pipeline.settings |= registry.settings

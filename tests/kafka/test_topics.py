@@ -19,12 +19,12 @@ def backfill(pipeline):
 
 
 @pytest.mark.parametrize(
-    ("config", "days"),
+    ("client", "config", "days"),
     [
-        (FOR_EVER, None),
-        ({"cleanup.policy": "compact"}, None),
-        ({"retention.ms": str(90 * DAY_MS)}, 90),
-        ({"retention.ms": str(DAY_MS)}, 7),  # never less than the broker's own
+        ("kafka-python", FOR_EVER, None),
+        ("confluent", {"cleanup.policy": "compact"}, None),
+        ("confluent", {"retention.ms": str(90 * DAY_MS)}, 90),
+        ("kafka-python", {"retention.ms": str(DAY_MS)}, 7),  # never less than the broker's own
     ],
 )
 def test_created_topics_keep_records_for_as_long_as_the_input(pipeline, config, days):

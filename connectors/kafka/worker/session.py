@@ -195,8 +195,9 @@ class Session:
             if number in numbers and partition.last_commit == commits.get(number)
         }
         if missing := [number for number in numbers if number not in self._partitions]:
-            topic, bounds = self._feed.topic, self._feed.bounds(missing)
-            self._partitions |= restore_partitions(self._job, topic, bounds, commits, check_in)
+            self._partitions |= restore_partitions(
+                self._job, self._feed, missing, commits, check_in
+            )
         self._feed.start({n: each.state.position for n, each in self._partitions.items()})
         self._assignment = assignment
 

@@ -22,6 +22,8 @@ MAX_PATCHES = 256
 MAX_PATCH_BYTES_PER_BYTE = 4
 SMALL_SNAPSHOT_BYTES = 64 << 10
 
+Chunks = dict[int, Record]  # by their number
+
 
 class Pointer(msgspec.Struct, tag_field="kind", tag="stream-resample"):
     """Stored as the committed offset's metadata. `first` and `last` are state topic offsets."""
@@ -94,12 +96,12 @@ class StateLog:
 
     def read(
         self, reader: Reader, pointers: Mapping[int, Pointer | None], check_in: Callable[[], None]
-    ) -> dict[int, dict[int, bytes]]:
+    ) -> dict[int, Chunks]:
         """Each partition's chunks by number: those of its pointer, or without one the latest.
 
         Waits for any open transaction that could hide some.
         """
-        chunks: dict[int, dict[int, bytes]] = {partition: {} for partition in pointers}
+        chunks: dict[int, Chunks] = {partition: {} for partition in pointers}
         positions = {}
         for partition, (start, end) in reader.bounds(pointers).items():
             pointer = pointers[partition]
@@ -122,7 +124,7 @@ class StateLog:
         reader: Reader,
         pointers: Mapping[int, Pointer | None],
         positions: dict[int, int],
-        chunks: dict[int, dict[int, bytes]],
+        chunks: dict[int, Chunks],
     ) -> None:
         for fetched in reader.poll(0.02):
             pointer, found = pointers[fetched.partition], chunks[fetched.partition]
@@ -138,7 +140,7 @@ class StateLog:
                 else:
                     if not int(number):
                         found.clear()
-                    found[int(number)] = record.value
+                    found[int(number)] = record
         ends = reader.high_watermarks(positions)
         for partition, position in list(positions.items()):
             pointer = pointers[partition]
@@ -146,11 +148,11 @@ class StateLog:
                 reader.remove(partition)
                 del positions[partition]
 
-    def tip_of(self, chunks: Mapping[int, bytes], pointer: Pointer | None) -> Tip:
+    def tip_of(self, chunks: Chunks, pointer: Pointer | None) -> Tip:
         count = pointer.chunks if pointer else max(chunks) + 1
         if not all(number in chunks for number in range(count)):
             raise SavedStateError(f"its snapshot is no longer in the topic {self._topic!r}")
-        in_order = [chunks[number] for number in range(count)]
+        in_order = [chunks[number].value or b"" for number in range(count)]
         if pointer and zlib.crc32(b"".join(in_order)) != pointer.crc32:
             raise SavedStateError(f"its snapshot in the topic {self._topic!r} is corrupt")
         snapshot, sizes = snapshots.expand(in_order)
