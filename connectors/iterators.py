@@ -17,8 +17,9 @@ from typing import TYPE_CHECKING, Any
 
 import pydantic
 
-from stream_resample.errors import BadEventError, SettingsError
-from stream_resample.methods import suggestion
+from stream_resample.errors import BadEventError, SettingsError, suggestion
+from stream_resample.events.records import flatten, keys_to, pop
+from stream_resample.spelling import canonical_label
 
 if TYPE_CHECKING:
     from stream_resample.sample import Sample
@@ -36,6 +37,7 @@ def resample(
     *,
     label: Hashable | None = None,
     weight: Hashable | None = None,
+    default_label: Any = None,
     schema: type[pydantic.BaseModel] | None = None,
     on_bad_event: OnBadEvent | None = None,
     flush: bool = True,
@@ -45,14 +47,15 @@ def resample(
     Events are `(x, y)` or `(x, y, w)`. With `label`, they are records: mappings or pydantic models
     that hold the label, and the `weight` if one is named. `schema` validates each record or `x`.
     A bad event raises `BadEventError`, whose `row` is its position, or goes to `on_bad_event`.
-    With `flush`, events held for lookahead are judged when `events` ends.
+    `default_label` stands for a missing label. With `flush`, events held for lookahead are judged
+    when `events` ends.
 
     >>> from stream_resample import RandomUnderSampler
     >>> records = [{"amount": 12.5, "fraud": False}, {"amount": 990.0, "fraud": True}]
     >>> [sample.x for sample in resample(RandomUnderSampler(), records, label="fraud")]
     [{'amount': 12.5}, {'amount': 990.0}]
     """
-    feeder = _Feeder(sampler, label, weight, schema, on_bad_event)
+    feeder = _Feeder(sampler, label, weight, default_label, schema, on_bad_event)
     for event in events:
         yield from feeder.feed(event)
     yield from feeder.finish(flush)
@@ -64,12 +67,13 @@ async def resample_async(
     *,
     label: Hashable | None = None,
     weight: Hashable | None = None,
+    default_label: Any = None,
     schema: type[pydantic.BaseModel] | None = None,
     on_bad_event: OnBadEvent | None = None,
     flush: bool = True,
 ) -> AsyncIterator[Sample]:
     """`resample` for an async iterator. A verdict is yielded before the next event is awaited."""
-    feeder = _Feeder(sampler, label, weight, schema, on_bad_event)
+    feeder = _Feeder(sampler, label, weight, default_label, schema, on_bad_event)
     async for event in events:
         for sample in feeder.feed(event):
             yield sample
@@ -82,6 +86,7 @@ class _Feeder:
     sampler: Sampler
     label: Hashable | None
     weight: Hashable | None
+    default_label: Any
     schema: type[pydantic.BaseModel] | None
     on_bad_event: OnBadEvent | None
     position: int = -1
@@ -96,6 +101,8 @@ class _Feeder:
         self.position += 1
         try:
             x, y, w = self._from_pair(event) if self.label is None else self._from_record(event)
+            if self.default_label is not None and canonical_label(y) is None:
+                y = self.default_label
             return self.sampler.resample_one(x, y, w)
         except BadEventError as error:
             placed = BadEventError(error.field, error.cause, self.position)
@@ -104,9 +111,11 @@ class _Feeder:
             self.on_bad_event(event, placed)
             return ()
 
-    def finish(self, flush: bool) -> Iterable[Sample]:
+    def finish(self, flush: bool) -> Iterator[Sample]:
         self._check_label_seen()
-        return self.sampler.flush() if flush else ()
+        if flush:
+            yield from self.sampler.flush()
+            self.sampler.check_complete()
 
     def _from_pair(self, event: Any) -> tuple[Mapping[Any, Any], Any, Any]:
         if not isinstance(event, tuple | list) or len(event) not in (2, 3):
@@ -120,13 +129,18 @@ class _Feeder:
     def _from_record(self, event: Any) -> tuple[Mapping[Any, Any], Any, Any]:
         x = self._fields(event)
         if self.label in x:
-            self.label_seen = True
-        elif not self.label_seen:
-            self.fields_without_label = list(x) or self.fields_without_label
+            self.label_seen, y = True, x.pop(self.label)
+        else:
+            self._look_for_label(x)
+            y = pop(x, self.label)
+        return x, y, 1.0 if self.weight is None else pop(x, self.weight)
+
+    def _look_for_label(self, x: Mapping[Any, Any]) -> None:
+        self.label_seen = self.label_seen or bool(keys_to(x, self.label))
+        if not self.label_seen:
+            self.fields_without_label = list(flatten(x)) or self.fields_without_label
             if self.position >= PATIENCE_FOR_LABEL:
                 self._check_label_seen()
-        y = x.pop(self.label, None)
-        return x, y, 1.0 if self.weight is None else x.pop(self.weight, None)
 
     def _fields(self, record: Any) -> dict[Any, Any]:
         """A new dict, so that the caller's record is left as it was."""
@@ -137,7 +151,9 @@ class _Feeder:
                 first = error.errors()[0]
                 field = ".".join(map(str, first["loc"])) or "record"
                 raise BadEventError(field, first["msg"]) from None
-        if not isinstance(record, dict | pydantic.BaseModel | Mapping):
+        if isinstance(record, pydantic.BaseModel):
+            return _model_fields(record)
+        if not isinstance(record, dict | Mapping):
             raise BadEventError("record", f"a {type(record).__name__} has no named fields")
         return dict(record)
 
@@ -145,3 +161,8 @@ class _Feeder:
         if self.fields_without_label and not self.label_seen:
             hint = suggestion(str(self.label), list(map(str, self.fields_without_label)))
             raise SettingsError(f"no record has the label field {self.label!r}; {hint}")
+
+
+def _model_fields(model: pydantic.BaseModel) -> dict[Any, Any]:
+    """Models inside it become dicts too, so that their fields are read."""
+    return {n: _model_fields(v) if isinstance(v, pydantic.BaseModel) else v for n, v in model}

@@ -6,8 +6,11 @@ Names are imported on first use, so that the command line starts quickly.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from stream_resample.methods import CLASSES
+
 if TYPE_CHECKING:
     from stream_resample.errors import BadEventError as BadEventError
+    from stream_resample.errors import InterruptedCallError as InterruptedCallError
     from stream_resample.errors import LimitError as LimitError
     from stream_resample.errors import ResampleError as ResampleError
     from stream_resample.errors import SavedStateError as SavedStateError
@@ -17,9 +20,9 @@ if TYPE_CHECKING:
     from stream_resample.sample import Batch as Batch
     from stream_resample.sample import Sample as Sample
     from stream_resample.samplers.adasyn import ADASYN as ADASYN
+    from stream_resample.samplers.base import Chain as Chain
     from stream_resample.samplers.base import Sampler as Sampler
     from stream_resample.samplers.borderline_smote import BorderlineSMOTE as BorderlineSMOTE
-    from stream_resample.samplers.chain import Chain as Chain
     from stream_resample.samplers.class_weights import ClassWeights as ClassWeights
     from stream_resample.samplers.combinations import SMOTEENN as SMOTEENN
     from stream_resample.samplers.combinations import OneSidedSelection as OneSidedSelection
@@ -47,40 +50,21 @@ if TYPE_CHECKING:
     from stream_resample.samplers.tomek import TomekLinks as TomekLinks
     from stream_resample.storage import load as load
 
-_MODULES = {
-    "ADASYN": "samplers.adasyn",
-    "AllKNN": "samplers.repeated_enn",
+_MODULES = {name: f"samplers.{module}" for name, module in CLASSES.items()} | {
     "BadEventError": "errors",
     "Batch": "sample",
-    "BorderlineSMOTE": "samplers.borderline_smote",
-    "Chain": "samplers.chain",
-    "ClassWeights": "samplers.class_weights",
-    "CondensedNearestNeighbour": "samplers.condensed",
-    "EditedNearestNeighbours": "samplers.enn",
-    "InstanceHardnessThreshold": "samplers.instance_hardness",
+    "InterruptedCallError": "errors",
     "LimitError": "errors",
-    "NearMiss": "samplers.nearmiss",
-    "NeighbourhoodCleaningRule": "samplers.neighbourhood_cleaning",
-    "OneSidedSelection": "samplers.combinations",
-    "RandomOverSampler": "samplers.random_over",
-    "RandomUnderSampler": "samplers.random_under",
-    "RepeatedEditedNearestNeighbours": "samplers.repeated_enn",
     "ResampleError": "errors",
     "ResampledClassifier": "learning.classifier",
-    "SMOTE": "samplers.smote",
-    "SMOTEENN": "samplers.combinations",
-    "SMOTETomek": "samplers.combinations",
-    "SVMSMOTE": "samplers.svm_smote",
     "Sample": "sample",
     "Sampler": "samplers.base",
     "SavedStateError": "errors",
     "SettingsError": "errors",
-    "SoftNearMiss": "samplers.soft_nearmiss",
-    "TomekLinks": "samplers.tomek",
     "compare": "evaluation",
     "load": "storage",
 }
-__all__ = list(_MODULES)
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

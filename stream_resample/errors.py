@@ -1,5 +1,6 @@
 """The errors that a caller can act on. Each message names the cause."""
 
+import difflib
 from collections.abc import Hashable
 
 
@@ -35,3 +36,15 @@ class BadEventError(ResampleError):
 
 class LimitError(ResampleError):
     """The input is past a stated limit, so skipping single events would not help."""
+
+
+class InterruptedCallError(ResampleError):
+    """A call was interrupted half way, as by Ctrl-C, so the sampler cannot go on."""
+
+
+def suggestion(mistyped: str, choices: list[str]) -> str:
+    """The end of an error message: the nearest choice, or else the first few."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(mistyped.lower(), by_lower_case, n=1):
+        return f"did you mean {by_lower_case[close[0]]!r}?"
+    return f"choose from {', '.join(choices[:25])}{', ...' if len(choices) > 25 else ''}"

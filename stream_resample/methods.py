@@ -1,69 +1,70 @@
 """Samplers by the names that the command line and config files use. Quick to import."""
 
-from __future__ import annotations
-
 import dataclasses
-import difflib
-from typing import TYPE_CHECKING, Any
+import importlib
+from typing import Any
 
-import stream_resample
-from stream_resample.errors import SettingsError
+from stream_resample.errors import SettingsError, suggestion
 
-if TYPE_CHECKING:
-    from stream_resample.samplers.base import Sampler
-
-METHODS = {
-    "random": "RandomUnderSampler",
-    "soft-nearmiss": "SoftNearMiss",
-    "nearmiss": "NearMiss",
-    "tomek": "TomekLinks",
-    "enn": "EditedNearestNeighbours",
-    "renn": "RepeatedEditedNearestNeighbours",
-    "allknn": "AllKNN",
-    "cnn": "CondensedNearestNeighbour",
-    "oss": "OneSidedSelection",
-    "ncr": "NeighbourhoodCleaningRule",
-    "instance-hardness": "InstanceHardnessThreshold",
-    "random-over": "RandomOverSampler",
-    "smote": "SMOTE",
-    "borderline-smote": "BorderlineSMOTE",
-    "svm-smote": "SVMSMOTE",
-    "adasyn": "ADASYN",
-    "smote-enn": "SMOTEENN",
-    "smote-tomek": "SMOTETomek",
-    "class-weights": "ClassWeights",
+_HOMES = {
+    "random": ("random_under", "RandomUnderSampler"),
+    "soft-nearmiss": ("soft_nearmiss", "SoftNearMiss"),
+    "nearmiss": ("nearmiss", "NearMiss"),
+    "tomek": ("tomek", "TomekLinks"),
+    "enn": ("enn", "EditedNearestNeighbours"),
+    "renn": ("repeated_enn", "RepeatedEditedNearestNeighbours"),
+    "allknn": ("repeated_enn", "AllKNN"),
+    "cnn": ("condensed", "CondensedNearestNeighbour"),
+    "oss": ("combinations", "OneSidedSelection"),
+    "ncr": ("neighbourhood_cleaning", "NeighbourhoodCleaningRule"),
+    "instance-hardness": ("instance_hardness", "InstanceHardnessThreshold"),
+    "random-over": ("random_over", "RandomOverSampler"),
+    "smote": ("smote", "SMOTE"),
+    "borderline-smote": ("borderline_smote", "BorderlineSMOTE"),
+    "svm-smote": ("svm_smote", "SVMSMOTE"),
+    "adasyn": ("adasyn", "ADASYN"),
+    "smote-enn": ("combinations", "SMOTEENN"),
+    "smote-tomek": ("combinations", "SMOTETomek"),
+    "class-weights": ("class_weights", "ClassWeights"),
 }
+METHODS = {method: name for method, (_, name) in _HOMES.items()}
+CLASSES = {name: module for module, name in _HOMES.values()} | {"Chain": "base"}
 DEFAULT_METHOD = "soft-nearmiss"
 
 
-def build_sampler(method: str = DEFAULT_METHOD, **options: Any) -> Sampler:
+def build_sampler(method: str = DEFAULT_METHOD, **options: Any) -> Any:
     """Make a sampler from its name, or a chain from names joined by `|`.
 
     In a chain, each option goes to every step that has it.
     """
-    kinds = [_sampler_class(name.strip()) for name in method.split("|")]
-    accepted = [{field.name for field in dataclasses.fields(kind)} for kind in kinds]
-    known = sorted(set().union(*accepted))
+    kinds, known = _classes_of(method), option_names(method)
     for name in options:
         if name not in known:
             raise SettingsError(f"{method} has no option {name!r}; {suggestion(name, known)}")
     steps = [
-        kind(**{name: value for name, value in options.items() if name in names})
-        for kind, names in zip(kinds, accepted, strict=True)
+        kind(**{name: value for name, value in options.items() if name in _options_of(kind)})
+        for kind in kinds
     ]
-    return steps[0] if len(steps) == 1 else stream_resample.Chain(steps=tuple(steps))
+    return steps[0] if len(steps) == 1 else sampler_class("Chain")(steps=tuple(steps))
 
 
-def suggestion(mistyped: str, choices: list[str]) -> str:
-    """The end of an error message: the nearest choice, or else the first few."""
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    if close := difflib.get_close_matches(mistyped.lower(), by_lower_case, n=1):
-        return f"did you mean {by_lower_case[close[0]]!r}?"
-    return f"choose from {', '.join(choices[:25])}{', ...' if len(choices) > 25 else ''}"
+def sampler_class(name: str) -> Any:
+    """A class in `CLASSES`, which is imported only now."""
+    return getattr(importlib.import_module(f"stream_resample.samplers.{CLASSES[name]}"), name)
 
 
-def _sampler_class(name: str) -> type[Sampler]:
-    if name not in METHODS:
-        raise SettingsError(f"no method is called {name!r}; {suggestion(name, list(METHODS))}")
-    kind: type[Sampler] = getattr(stream_resample, METHODS[name])
-    return kind
+def option_names(method: str) -> list[str]:
+    """Of a method, or of any step of a chain."""
+    return sorted({name for kind in _classes_of(method) for name in _options_of(kind)})
+
+
+def _options_of(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
+
+
+def _classes_of(method: str) -> list[Any]:
+    names = [name.strip() for name in method.split("|")]
+    for name in names:
+        if name not in METHODS:
+            raise SettingsError(f"no method is called {name!r}; {suggestion(name, list(METHODS))}")
+    return [sampler_class(METHODS[name]) for name in names]

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_resample.features.tables import ListTable, Table
+from stream_resample.events.tables import ListTable, Table
 
 NO_PARENT = -1
 
@@ -29,6 +29,8 @@ class Sample(msgspec.Struct, gc=False):
     """How far sampling raised the minority's log-odds at `x`. NaN if the method cannot say."""
     parents: tuple[int, ...] = ()
     """The indexes that a synthetic event was made from."""
+    original: Any = None
+    """What `resample_many` was given for it in `originals`, or for its first parent."""
 
     @property
     def weight(self) -> float:
@@ -54,6 +56,7 @@ class Batch:
     keep_probability: NDArray[np.float64]
     log_odds_shift: NDArray[np.float64]
     parents: NDArray[np.int64]
+    originals: Table | None = dataclasses.field(default=None, kw_only=True)
 
     @property
     def X(self) -> Any:
@@ -77,7 +80,8 @@ class Batch:
     def __iter__(self) -> Iterator[Sample]:
         *columns, parents = (column.tolist() for column in self.columns())
         parents = [(a, b)[: (a != NO_PARENT) + (b != NO_PARENT)] for a, b in parents]
-        return map(Sample, self.features.rows(), self.labels.rows(), *columns, parents)
+        originals = [] if self.originals is None else [self.originals.rows()]
+        return map(Sample, self.features.rows(), self.labels.rows(), *columns, parents, *originals)
 
     def __repr__(self) -> str:
         return f"<Batch of {len(self):,} events, {int(self.synthetic.sum()):,} synthetic>"
@@ -98,20 +102,30 @@ class Batch:
             self.features.take(rows) if features is None else features,
             self.labels.take(rows),
             *(column.take(rows, axis=0) for column in self.columns()),
+            originals=None if self.originals is None else self.originals.take(rows),
         )
 
     def after(self, earlier: Batch) -> Batch:
         """The earlier events and then these, in these containers."""
         if not len(earlier):
             return self
+        originals = None
+        if self.originals is not None or earlier.originals is not None:
+            originals = self._originals_or_none().after(earlier._originals_or_none())
         return Batch(
             self.features.after(earlier.features),
             self.labels.after(earlier.labels),
             *map(np.concatenate, zip(earlier.columns(), self.columns(), strict=True)),
+            originals=originals,
         )
 
+    def _originals_or_none(self) -> Table:
+        return ListTable([None] * len(self)) if self.originals is None else self.originals
+
     @classmethod
-    def unsampled(cls, features: Table, labels: Table, weights: NDArray[Any], start: int) -> Batch:
+    def unsampled(
+        cls, features: Table, labels: Table, weights: NDArray[Any], start: int, originals: Any
+    ) -> Batch:
         count = len(features)
         return cls(
             features,
@@ -121,11 +135,13 @@ class Batch:
             np.ones(count),
             np.zeros(count),
             np.full((count, 2), NO_PARENT),
+            originals=originals,
         )
 
     @classmethod
     def of(cls, samples: Sequence[Sample]) -> Batch:
         parents = [(*sample.parents, NO_PARENT, NO_PARENT)[:2] for sample in samples]
+        originals = [sample.original for sample in samples]
         return cls(
             ListTable([sample.x for sample in samples]),
             ListTable([sample.y for sample in samples]),
@@ -134,4 +150,5 @@ class Batch:
             np.array([sample.keep_probability for sample in samples], np.float64),
             np.array([sample.log_odds_shift for sample in samples], np.float64),
             np.array(parents, np.int64).reshape(-1, 2),
+            originals=ListTable(originals) if any(each is not None for each in originals) else None,
         )

@@ -126,8 +126,8 @@ def test_in_a_pipeline_with_delayed_labels():
 def test_a_bad_chunk_teaches_nothing():
     model = ResampledClassifier(sr.TomekLinks(), Recorder())
     before = pickle.dumps(model)
-    with pytest.raises(sr.BadEventError, match="row 1, field 'a'"):
-        model.learn_many([{"a": 1}, {"a": "one"}], [0, 1])
+    with pytest.raises(sr.BadEventError, match="row 99, field 'a'"):
+        model.learn_many([{"a": n / 8} for n in range(99)] + [{"a": "one"}], [0, 1] * 50)
     with pytest.raises(sr.BadEventError, match="label"):
         model.learn_one({"a": 1}, [0])
     assert pickle.dumps(model) == before

@@ -1,5 +1,7 @@
+import dataclasses
 import datetime as dt
 import decimal
+import json
 import pickle
 import uuid
 import zoneinfo
@@ -12,8 +14,9 @@ from river import naive_bayes
 
 import stream_resample as sr
 from stream_resample import storage
+from stream_resample.pipeline.saved import header
 
-from .samplers.streams import VARIANTS, blobs, make, run, transactions
+from .samplers.streams import blobs, make, records, run, transactions
 
 RELEASED = Path(__file__).parent / "saved"
 
@@ -63,10 +66,10 @@ def test_state_that_does_not_fit_its_settings_is_refused(saved):
         lambda tree: tree["settings"]["options"].update(window=2),
         lambda tree: tree["state"]["stages"][0]["stored"]["events"]["code"].fill(9),
     ):
-        tree = storage.unpack(saved.read_bytes())
+        _, tree = header.unpack(saved.read_bytes())
         change(tree)
         with pytest.raises(sr.SavedStateError, match="does not fit"):
-            storage.loads(storage.pack(tree))
+            storage.loads(header.pack(tree))
 
 
 def test_what_needs_code_is_refused_and_the_old_file_survives(saved):
@@ -80,15 +83,79 @@ def test_what_needs_code_is_refused_and_the_old_file_survives(saved):
     assert [path.read_bytes() for path in saved.parent.iterdir()] == [before]
 
 
-@pytest.mark.parametrize("name", VARIANTS)
-def test_format_1_opens_whole(name):
-    """The files hold the first 150 of these events, with the settings below."""
-    events, labels = transactions(400)
-    fresh = make(name, window=40, minority_window=8, lookahead=2)
-    fresh.resample_many(events[:150], labels[:150])
-    opened = sr.load(RELEASED / "format-1" / f"{name}.sampler")
-    assert (opened.settings, opened.counts) == (fresh.settings, fresh.counts)
-    rest = events[150:], labels[150:]
-    assert [(s.index, s.parents) for s in run(opened, *rest)] == [
-        (s.index, s.parents) for s in run(fresh, *rest)
+def test_originals_are_held_and_saved_with_their_events():
+    X, y = blobs(300)
+    sampler = sr.TomekLinks(lookahead=7) | sr.SMOTE(lookahead=3, seed=0)
+    messages = [[b"key", row] for row in range(300)]
+    samples = list(sampler.resample_many(X[:200], y[:200], originals=messages[:200]))
+    sampler = storage.loads(storage.dumps(sampler))
+    assert (
+        [s.original for s in sampler.pending] == [messages[s.index] for s in sampler.pending] != []
+    )
+    samples += [
+        *sampler.resample_many(X[200:], y[200:], originals=messages[200:]),
+        *sampler.flush(),
     ]
+    assert [s.original for s in samples] == [messages[s.index] for s in samples]
+
+
+def outcomes(sampler):
+    return [dataclasses.astuple(counts) for counts in sampler.counts.values()]
+
+
+RANKING = ("nearmiss", "nearmiss-2", "nearmiss-3", "instance-hardness", "soft-nearmiss")
+
+
+@pytest.mark.parametrize("name", json.loads((RELEASED / "format-1/expected.json").read_text()))
+def test_format_1_opens_whole(name):
+    """The files hold the first 150 of these events. The release that wrote them gave `expected`."""
+    events, labels = transactions(400)
+    expected = json.loads((RELEASED / "format-1/expected.json").read_text())[name]
+    opened = sr.load(RELEASED / "format-1" / f"{name}.sampler")
+    assert opened.settings == make(name, window=40, minority_window=8, lookahead=2).settings
+    assert sorted(outcomes(opened), reverse=True) == list(map(tuple, expected["counts"]))
+    samples = run(storage.loads(storage.dumps(opened)), events[150:], labels[150:])
+    assert all(s.synthetic or s.x == events[s.index] for s in samples)
+    assert {i for i in range(150, 400) if labels[i]} <= {s.index for s in samples}
+    if name not in RANKING:  # whose rules are no longer those of that release
+        assert [s.index for s in samples[:120]] == expected["next"]
+
+
+@pytest.mark.parametrize("container", ["dicts", "array", "frame"])
+def test_pickled_samplers_of_format_1_open_whole(container):
+    saved = pickle.loads((RELEASED / "format-1/samplers-and-model.pickle").read_bytes())
+    sampler = saved[container]
+    assert outcomes(sampler) == saved["counts"][container]
+    X, y = blobs(150) if container == "array" else transactions(400)
+    events = records(X) if container == "array" else X
+    assert sampler.pending_indexes >= {148, 149}
+    for sample in sampler.flush():
+        assert sample.y == y[sample.index]
+        assert sample.synthetic or pd.Series(sample.x).dropna().equals(
+            pd.Series(events[sample.index]).dropna()
+        )
+
+
+def test_a_pickled_model_of_format_1_scores_as_it_did():
+    saved = pickle.loads((RELEASED / "format-1/samplers-and-model.pickle").read_bytes())
+    model, (events, labels) = saved["model"], transactions(400)
+    assert [model.predict_proba_one(x)[True] for x in events[150:160]] == pytest.approx(
+        saved["scores"]
+    )
+    model.learn_many(events[150:], labels[150:])
+    assert model.sampler.counts[True].seen == sum(labels)
+
+
+def test_spellings_that_were_classes_in_format_1_become_one():
+    """Of 150 events, two were labelled "?", and the others in two letter cases."""
+    events, labels = transactions(400)
+    sampler = sr.load(RELEASED / "format-1/spellings.sampler")
+    assert {label: counts.seen for label, counts in sampler.counts.items()} == {
+        "fine": 134,
+        "fraud": 14,
+        "?": 2,
+    }
+    pending = sampler.pending_indexes
+    samples = run(sampler, events[150:], ["FRAUD" if y else "?" for y in labels[150:]])
+    assert pending <= {s.index for s in samples}
+    assert (sampler.counts["fraud"].kept, sampler.counts["?"].seen) == (sum(labels), 2)

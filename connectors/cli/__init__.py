@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from stream_resample.errors import ResampleError
-from stream_resample.methods import suggestion
+from stream_resample.errors import ResampleError, suggestion
 
 # Each is the `command` of the module with its name. The summaries stand here so that `--help`
 # imports none of them.

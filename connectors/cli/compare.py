@@ -10,10 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_resample.methods import build_sampler
-
 from .file_options import PATH, file_options, progress_bar
-from .sampler_options import METHOD_HELP, SamplerSettings, comma_separated, settings_options
+from .sampler_options import (
+    METHOD_HELP,
+    SamplerSettings,
+    comma_separated,
+    default_label_option,
+    settings_options,
+)
 
 if TYPE_CHECKING:
     from stream_resample.samplers.base import Sampler
@@ -25,6 +29,7 @@ report_option = click.option("--report", type=PATH, metavar="OUT.html", help="Al
 
 @click.command("compare", context_settings={"show_default": True})
 @file_options
+@default_label_option
 @report_option
 @click.option(
     "--method",
@@ -48,6 +53,7 @@ report_option = click.option("--report", type=PATH, metavar="OUT.html", help="Al
 def command(
     source: str,
     label: str,
+    default_label: Any,
     options: ReadOptions,
     rejects: str | None,
     report: str | None,
@@ -65,14 +71,15 @@ def command(
     check_distinct(source, rejects, report)
     samplers = _samplers(settings, [name for text in methods for name in comma_separated(text)])
     # The model reads features, even if a sampler does not.
-    roles = dataclasses.replace(Roles.of(next(iter(samplers.values())), label), reads_features=True)
+    roles = Roles.of(next(iter(samplers.values())), label, None, default_label)
+    roles = dataclasses.replace(roles, reads_features=True)
     first_seed = settings.options.get("seed") or 0
     with ExitStack() as stack:
         on_bad_row = stack.enter_context(open_rejects(rejects))
         reader = stack.enter_context(open_events(source, roles, options, on_bad_row))
         title = f"Samplers compared on {'stdin' if source == '-' else Path(source).name}"
         seed_range = range(first_seed, first_seed + seeds)
-        run_comparison(reader.pairs(), samplers, report, title, seeds=seed_range, **how)
+        run_comparison(reader.pairs(ignored=True), samplers, report, title, seeds=seed_range, **how)
     if reader.rows_rejected:
         click.echo(f"Rejected: {reader.rows_rejected:,} rows, now in {rejects}.", err=True)
 
@@ -95,10 +102,10 @@ def run_comparison(
 
 
 def _samplers(settings: SamplerSettings, methods: list[str]) -> dict[str, Sampler]:
-    from stream_resample.evaluation.comparison import DEFAULT_METHODS
+    from stream_resample.evaluation.comparison import DEFAULT_METHODS, at_one_mix
 
     if not methods and (configured := settings.method):
         return {configured: settings.build()}
     methods = methods or list(DEFAULT_METHODS)
     settings.build("|".join(methods))  # refuses an option that none of them has
-    return {method: build_sampler(method, **settings.options_of(method)) for method in methods}
+    return {method: at_one_mix(method, **settings.options_of(method)) for method in methods}

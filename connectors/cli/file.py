@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from .file_options import FORMATS, PATH, file_options, progress_bar
-from .sampler_options import sampler_options
+from .sampler_options import default_label_option, sampler_options
 
 if TYPE_CHECKING:
     from stream_resample.samplers.base import Sampler
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @file_options
 @click.option("--output-format", type=FORMATS, help="[default: from OUT's name, or as IN]")
 @click.option("--weight", metavar="COLUMN", help="The column of incoming weights.")
+@default_label_option
 @click.option("--prefix", default="_", show_default=True, help="Begins the added columns' names.")
 @click.option("--summary", "summary_path", type=PATH, help="Also write the summary here as JSON.")
 @click.option("-q", "--quiet", is_flag=True, help="Print no summary.")
@@ -36,6 +37,7 @@ def command(
     rejects: str | None,
     output_format: Format | None,
     weight: str | None,
+    default_label: Any,
     prefix: str,
     summary_path: str | None,
     quiet: bool,
@@ -57,6 +59,7 @@ def command(
             output,
             label=label,
             weight=weight,
+            default_label=default_label,
             options=options,
             output_format=output_format,
             rejects=rejects,

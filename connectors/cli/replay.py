@@ -15,7 +15,7 @@ from .kafka_options import cluster_options
 
 if TYPE_CHECKING:
     from ..files import ReadOptions
-    from ..files.events import Events
+    from ..files.rows import Events
     from ..kafka import Cluster
 
 SIMULATOR = "simulator"

@@ -12,11 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import stream_resample
 from stream_resample.errors import SettingsError
-from stream_resample.methods import DEFAULT_METHOD, METHODS, build_sampler
-
-from ..labels import canonical_label
+from stream_resample.methods import (
+    DEFAULT_METHOD,
+    METHODS,
+    build_sampler,
+    option_names,
+    sampler_class,
+)
+from stream_resample.spelling import canonical_label
 
 if TYPE_CHECKING:
     from stream_resample.samplers.base import Sampler
@@ -57,6 +61,12 @@ FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "kind": (str, "borderline-1|borderline-2", "borderline-smote: the rule."),
     "out_step": (float, "STEP", "svm-smote: how far to extrapolate."),
 }
+default_label_option = click.option(
+    "--default-label",
+    type=canonical_label,
+    metavar="LABEL",
+    help="What a missing label means, such as 0 where only fraud is marked.",
+)
 METHOD_HELP = f"One of {', '.join(METHODS)}; or a chain such as 'random|smote'."
 
 
@@ -82,22 +92,22 @@ class SamplerSettings:
     def build(self, method: str | None = None) -> Sampler:
         if method is None and "steps" in self.config:
             return self._build_chain(self.config["steps"])
-        return build_sampler(method or self.method or DEFAULT_METHOD, **self.options)
+        sampler: Sampler = build_sampler(method or self.method or DEFAULT_METHOD, **self.options)
+        return sampler
 
     def options_of(self, method: str) -> dict[str, Any]:
         """Those of `options` that `method` has."""
-        steps = [build_sampler(name) for name in method.split("|")]
-        names = {field.name for step in steps for field in dataclasses.fields(step)}
+        names = option_names(method)
         return {name: value for name, value in self.options.items() if name in names}
 
     def _build_chain(self, steps: list[dict[str, Any]]) -> Sampler:
         self.build(self.method)  # refuses an option that no step has
-        built = []
+        built: list[Sampler] = []
         for step in steps:
             shared = self.options_of(step["method"])
             flags = {name: shared[name] for name in self.flags if name in shared}
             built.append(build_sampler(**{**shared, **_with_canonical_labels(step), **flags}))
-        return built[0] if len(built) == 1 else stream_resample.Chain(steps=tuple(built))
+        return built[0] if len(built) == 1 else sampler_class("Chain")(steps=tuple(built))
 
 
 def read_config(path: Path | None) -> dict[str, Any]:

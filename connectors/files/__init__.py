@@ -1,7 +1,7 @@
 """CSV, JSON Lines and Parquet files, in constant memory.
 
 A row's way: `opening` -> a reader in `csv_file`, `jsonl_file` or `parquet_file` -> `events`, which
-has `columns` turn text into values -> the sampler, in `resample` -> `output`.
+has `columns` turn text into values -> the sampler, in `run` -> `output`.
 """
 
 from .chunk import BadRow, FileError, ReadOptions

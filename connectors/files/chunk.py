@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stream_resample.errors import LimitError, ResampleError
-from stream_resample.methods import suggestion
+from stream_resample.errors import LimitError, ResampleError, suggestion
 
 Format = Literal["csv", "jsonl", "parquet"]
 Indexes = NDArray[np.int64]
@@ -46,8 +45,9 @@ class BadRow:
 class Chunk:
     """Consecutive rows of a file.
 
-    `texts` has each row as the file spells it, and is None for Parquet. `nested` names the columns
-    whose cells are objects and arrays, held as JSON text.
+    `texts` has each row as the file spells it, and is None for Parquet. `fields` is `cells` with
+    objects opened into dotted names, if there are any. `nested` names those of its columns that
+    hold arrays, as JSON text.
     """
 
     lines: Indexes
@@ -55,6 +55,7 @@ class Chunk:
     texts: pa.Array | None = None
     bad: list[BadRow] = field(default_factory=list)
     nested: frozenset[str] = frozenset()
+    fields: pa.Table | None = None
 
 
 class Reader(Protocol):

@@ -1,11 +1,13 @@
 """Decide from a column's first values what it holds, and read all its cells that way."""
 
 import enum
+import itertools
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..labels import MISSING_TEXT
+from stream_resample.spelling import DATE, IDENTIFIER, MISSING_WORDS, PYTHON_NONE
+
 from . import numerals
 from .chunk import FileError, ReadOptions
 from .tables import as_text, is_number, is_text
@@ -16,10 +18,11 @@ MAX_NUMBERS_IN_CATEGORY = 20
 MIN_WORD_SHARE_IN_CATEGORY = 0.1
 MIN_WORDS_IN_CATEGORY = 3
 
-_DATE = (
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d\d?[ -]\pL{3,9}[ -]\d{2,4})"
-    r"([ T]\d\d?:\d\d.*)?$"
-)
+_MISSING = [PYTHON_NONE] + [
+    "".join(letters)
+    for word in MISSING_WORDS
+    for letters in itertools.product(*({letter, letter.upper()} for letter in word))
+]
 _TRUE, _FALSE = ["true", "1"], ["false", "0"]
 
 
@@ -36,6 +39,8 @@ class Columns:
     """What is known of a file's columns so far.
 
     With `typed`, as in Parquet, text is taken at its word unless it holds decimal numbers.
+    With `hand_edited`, as in CSV, a stray word among numbers is a bad cell. Elsewhere it goes on to
+    the sampler, which reads it as it would from any other source.
     """
 
     def __init__(
@@ -43,12 +48,15 @@ class Columns:
         options: ReadOptions,
         *,
         typed: bool = False,
+        hand_edited: bool = False,
         point_is_usual: bool = True,
     ) -> None:
         self.kinds: dict[str, Kind] = {}
         self._marks: dict[str, str] = {}
         self._given_mark = options.decimal
-        self._missing = pa.array([*MISSING_TEXT, "?", *options.missing], pa.string())
+        self._missing = pa.array([*_MISSING, *options.missing], pa.string())
+        self._hand_edited = hand_edited
+        self._mixed: set[str] = set()
         self._typed = typed
         self.given_missing = options.missing
         self._point_is_usual = point_is_usual
@@ -67,7 +75,9 @@ class Columns:
         if undecided and is_text(cells.type) and (mark := _shown_mark(self._marked(cells))):
             self._marks[name] = mark
 
-    def read(self, name: str, cells: pa.Array) -> tuple[pa.Array, dict[int, str]]:
+    def read(
+        self, name: str, cells: pa.Array, *, strictly: bool = False
+    ) -> tuple[pa.Array, dict[int, str]]:
         """The values, null where missing, and the cause for each row that cannot be read."""
         kind = self.kinds.get(name)
         if kind is None:
@@ -87,6 +97,9 @@ class Columns:
         else:
             return pc.utf8_normalize(text, "NFC"), {}
         unread = pc.indices_nonzero(pc.and_(values.is_null(), text.is_valid()))
+        if len(unread) and not strictly and self._may_hold_words(name, values, text.take(unread)):
+            self._mixed.add(name)
+            return pc.coalesce(as_text(values), text), {}
         causes = (_cause(name, cell, kind) for cell in text.take(unread).to_pylist())
         return values, dict(zip(unread.to_pylist(), causes, strict=True))
 
@@ -97,10 +110,17 @@ class Columns:
         if pc.any(pc.match_substring_regex(text, numerals.LOST_IN_A_NUMBER)).as_py():
             return text
         try:
-            values, unread = self.read(name, text)
+            values, unread = self.read(name, text, strictly=True)
         except FileError:
             return text
         return text if unread else values
+
+    def _may_hold_words(self, name: str, values: pa.Array, words: pa.Array) -> bool:
+        """Whole numbers may be codes, such as postcodes, of which later ones have letters."""
+        if not self._hand_edited or name in self._mixed:
+            return True
+        is_whole = name not in self._marks and not pa.types.is_boolean(values.type)
+        return is_whole and len(words.unique()) >= MIN_WORDS_IN_CATEGORY
 
     def _cleaned(self, text: pa.Array) -> pa.Array:
         text = pc.utf8_trim_whitespace(text)
@@ -114,9 +134,9 @@ class Columns:
         sample = self._cleaned(as_text(cells)).drop_null()[:SAMPLE_SIZE]
         if not len(sample):
             return Kind.AS_STORED if self._typed and cells.null_count < len(cells) else None
-        if _mostly(pc.match_substring_regex(sample, _DATE)):
+        if _mostly(pc.match_substring_regex(sample, DATE)):
             return Kind.DATE
-        is_id = may_be_id and pc.any(pc.match_substring_regex(sample, numerals.IDENTIFIER)).as_py()
+        is_id = may_be_id and pc.any(pc.match_substring_regex(sample, IDENTIFIER)).as_py()
         numeric = not is_id and _holds_numbers(sample)
         if self._typed:
             return Kind.NUMBER if numeric and len(self._marked(sample)) else Kind.AS_STORED

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 import difflib
+import math
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..labels import canonical_label
+from stream_resample.events.choice import FieldChoice
+from stream_resample.spelling import canonical_label
+
 from .chunk import (
     BadRow,
     Chunk,
     FileError,
-    Indexes,
     Reader,
     ReadOptions,
     find_column,
@@ -28,26 +29,13 @@ from .csv_file import CsvReader
 from .jsonl_file import JsonLinesReader
 from .opening import Location, TextSource, format_of, open_input
 from .roles import Roles
-from .tables import column_of, is_text, to_json
+from .rows import Events, Rows
+from .tables import column_of, is_text
 
 OnBadRow = Callable[[BadRow], None]
 
 _PLACEHOLDER = ""  # an Arrow table needs a column to have a length
 _UNUSED_KINDS = {Kind.DATE: "a date or time", Kind.NESTED: "neither a number nor text"}
-
-
-@dataclasses.dataclass(frozen=True)
-class Events:
-    """The good rows of a chunk. `positions` counts the file's rows from 0, bad ones included."""
-
-    rows: Chunk
-    positions: Indexes
-    features: pa.Table
-    labels: NDArray[Any]
-    weights: NDArray[Any] | None
-
-    def bad_row(self, row: int, cause: str) -> BadRow:
-        return _bad_row(self.rows, row, cause)
 
 
 class EventReader:
@@ -61,6 +49,7 @@ class EventReader:
         self.columns = Columns(
             options,
             typed=reader.format == "parquet",
+            hand_edited=reader.format == "csv",
             point_is_usual=not (isinstance(reader, CsvReader) and reader.delimiter == ";"),
         )
         self.column_named: dict[str, str] = {}
@@ -72,20 +61,24 @@ class EventReader:
 
     def __iter__(self) -> Iterator[Events]:
         for chunk in self.reader.chunks():
-            names = chunk.cells.column_names
+            fields = chunk.cells if chunk.fields is None else chunk.fields
+            names = fields.column_names
             self._match_names(names, more_may_come=self.reader.format == "jsonl")
-            yield self._read(chunk)
+            yield self._read(chunk, fields)
         if not self.rows_read and self.reader.format == "jsonl":
             raise FileError("the file is empty")
         self._match_names(names, more_may_come=False)
 
-    def pairs(self) -> Iterator[tuple[dict[str, Any], Any]]:
+    def pairs(self, ignored: bool = False) -> Iterator[tuple[dict[str, Any], Any]]:
+        """With `ignored`, the first event has those fields too, empty, to show that they exist."""
+        shown = dict.fromkeys(self.roles.choice.ignore.given if ignored else ())
         for events in self:
             for start in range(0, len(events.labels), 1_000):
                 labels = events.labels[start : start + 1_000].tolist()
                 records = events.features.slice(start, 1_000).to_pylist()
                 if events.features.column_names == [_PLACEHOLDER]:
                     records = [{} for _ in labels]
+                records[0], shown = records[0] | shown, {}
                 yield from zip(records, labels, strict=True)
 
     def reject(self, bad: BadRow) -> None:
@@ -96,54 +89,56 @@ class EventReader:
         self._on_bad_row(bad)
 
     def _match_names(self, columns: list[str], more_may_come: bool) -> None:
+        choice = self.roles.choice
+        objects = set(choice.names) - set(choice.absent(columns)) - {choice.time}
         for name in self.roles.names:
             if name in self.column_named:
                 continue
             if (column := find_column(str(name), columns)) is not None:
                 self.column_named[name] = column
+            elif name in objects:
+                continue
             elif not more_may_come or difflib.get_close_matches(str(name), columns, cutoff=0.85):
                 raise no_such_column(str(name), columns)
 
-    def _read(self, chunk: Chunk) -> Events:
-        features, causes = self._features(chunk)
+    def _read(self, chunk: Chunk, fields: pa.Table) -> Events:
+        count = len(chunk.lines)
+        features, causes = self._features(fields, chunk.nested, count)
         weights = None
         if (name := self.column_named.get(self.roles.weight or "")) is not None:
             self.columns.kinds[name] = Kind.NUMBER
-            self.columns.study(name, column_of(chunk.cells, name))
-            values, unread = self.columns.read(name, column_of(chunk.cells, name))
+            self.columns.study(name, column_of(fields, name))
+            values, unread = self.columns.read(name, column_of(fields, name), strictly=True)
             weights = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
             causes |= unread
-        labels, unusable = self._labels(chunk)
+        labels, defaulted, unusable = self._labels(fields, count)
         causes |= unusable
         if isinstance(self.reader, CsvReader):
             causes |= self.reader.non_events(chunk)
 
         unparsed = np.array([bad.line for bad in chunk.bad], np.int64)
-        positions = self.rows_read + np.arange(len(labels)) + np.searchsorted(unparsed, chunk.lines)
-        self.rows_read += len(labels) + len(unparsed)
-        bad_rows = chunk.bad + [_bad_row(chunk, row, cause) for row, cause in causes.items()]
+        positions = self.rows_read + np.arange(count) + np.searchsorted(unparsed, chunk.lines)
+        self.rows_read += count + len(unparsed)
+        events = Events(Rows.of(chunk, positions, defaulted), features, labels, weights)
+        bad_rows = chunk.bad + [events.rows.bad_row(row, cause) for row, cause in causes.items()]
         for bad in sorted(bad_rows, key=lambda bad: bad.line):
             self.reject(bad)
-        if not causes:
-            return Events(chunk, positions, features, labels, weights)
-        good = np.delete(np.arange(len(labels)), list(causes))
-        texts = None if chunk.texts is None else chunk.texts.take(good)
-        return Events(
-            Chunk(chunk.lines[good], chunk.cells.take(good), texts),
-            positions[good],
-            features.take(good),
-            labels[good],
-            None if weights is None else weights[good],
-        )
+        return events.take(np.delete(np.arange(count), list(causes))) if causes else events
 
-    def _features(self, chunk: Chunk) -> tuple[pa.Table, dict[int, str]]:
+    def _features(
+        self, fields: pa.Table, nested: frozenset[str], count: int
+    ) -> tuple[pa.Table, dict[int, str]]:
         given_name = {column: name for name, column in self.column_named.items()}
+        names = {column: given_name.get(column, column) for column in fields.column_names}
+        # Where an object is null, it stands beside its own fields as a column.
+        objects = {name.rpartition(".")[0] for name in names} if self.reader.format != "csv" else ()
+        present = {name for column, name in names.items() if column not in objects}
         studied = {}
-        for column in chunk.cells.column_names:
-            name = given_name.get(column, column)
-            if self.roles.is_read(name):
-                studied[name] = column, column_of(chunk.cells, column)
-                self._study(name, *studied[name], is_nested=column in chunk.nested)
+        for column, name in names.items():
+            if self.roles.is_read(name, present):
+                studied[name] = column, column_of(fields, column)
+                is_category = self.roles.choice.categorical.covers(name, present)
+                self._study(name, *studied[name], column in nested, is_category)
         features = {}
         causes: dict[int, str] = {}
         for name, (column, cells) in studied.items():
@@ -154,50 +149,48 @@ class EventReader:
                 features[name], unread = self.columns.read(column, cells)
                 causes = unread | causes
         self.has_features |= bool(features)
-        return pa.table(features or {_PLACEHOLDER: pa.nulls(len(chunk.lines))}), causes
+        return pa.table(features or {_PLACEHOLDER: pa.nulls(count)}), causes
 
-    def _study(self, name: str, column: str, cells: pa.Array, is_nested: bool) -> None:
+    def _study(
+        self, name: str, column: str, cells: pa.Array, is_nested: bool, is_category: bool
+    ) -> None:
         if is_nested:
             self.columns.kinds.setdefault(column, Kind.NESTED)
-        if name in self.roles.categorical:
+        if is_category:
             kind = Kind.TEXT if is_text(cells.type) else Kind.AS_STORED
             self.columns.kinds.setdefault(column, kind)
-        self.columns.study(column, cells, may_be_id=name != self.roles.time)
+        self.columns.study(column, cells, may_be_id=name != self.roles.choice.time)
 
-    def _labels(self, chunk: Chunk) -> tuple[NDArray[Any], dict[int, str]]:
+    def _labels(self, fields: pa.Table, count: int) -> tuple[NDArray[Any], Any, dict[int, str]]:
+        """The labels, which of them are the default, and the cause for each that is unusable."""
         column = self.column_named.get(self.roles.label)
-        if column is None:
-            return np.full(len(chunk.lines), None), {}
-        cells = column_of(chunk.cells, column)
+        cells = pa.nulls(count, pa.string()) if column is None else column_of(fields, column)
         if pa.types.is_nested(cells.type):
             raise FileError(f"the label {column!r} holds nested values, which cannot be classes")
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
         encoded = cells.dictionary_encode(null_encoding="encode")
         codes, spellings = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
-        labels = [
+        given = [
             None if spelling in self.columns.given_missing else canonical_label(spelling)
             for spelling in spellings
         ]
+        default = canonical_label(self.roles.default_label)
+        labels = [default if label is None else label for label in given]
+        defaulted = np.array([label is None and default is not None for label in given], bool)
         causes: dict[int, str] = {}
         for code, label in enumerate(labels):
             if cause := self._unusable(label):
                 causes |= dict.fromkeys(np.flatnonzero(codes == code).tolist(), cause)
         plain = all(type(label) is int and abs(label) < 2**63 for label in labels)
-        return np.array(labels, np.int64 if plain else object)[codes], causes
+        return np.array(labels, np.int64 if plain else object)[codes], defaulted[codes], causes
 
     def _unusable(self, label: Any) -> str | None:
+        if isinstance(label, float) and math.isinf(label):
+            return f"the label {label} cannot name a class"
         if isinstance(label, str) and label[0] in "[{" and self.reader.format == "jsonl":
             return f"the label {label[:60]} is nested, and cannot be a class"
         return None
-
-
-def _bad_row(chunk: Chunk, row: int, cause: str) -> BadRow:
-    if chunk.texts is None:
-        text = to_json(chunk.cells.slice(row, 1).to_pylist()[0])
-    else:
-        text = chunk.texts[row].as_py()
-    return BadRow(int(chunk.lines[row]), cause, text)
 
 
 @contextmanager
@@ -225,14 +218,16 @@ def read_events(
     ignore: Collection[str] = (),
     categorical: Collection[str] = (),
     time: str | None = None,
+    default_label: Any = None,
     options: ReadOptions | None = None,
     on_bad_row: OnBadRow | None = None,
 ) -> Iterator[tuple[dict[str, Any], Any]]:
     """Yield `(x, y)` for each row, read as `resample_file` reads it.
 
-    `x` has the fields that a sampler could use, so no nested values, and no dates but `time`.
+    `x` has the fields that a sampler could use, by flat name: no lists, and no dates but `time`.
     A bad row raises `FileError`, or goes to `on_bad_row`.
     """
-    roles = Roles(label=label, ignore=ignore, categorical=categorical, time=time)
+    choice = FieldChoice(None, ignore, categorical, time)
+    roles = Roles(label=label, default_label=default_label, choice=choice)
     with open_events(source, roles, options or ReadOptions(), on_bad_row) as events:
         yield from events.pairs()

@@ -9,9 +9,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from stream_resample.events.records import flatten
+
 from .chunk import BadRow, Chunk, FileError, Format, check_column_names, wanted_columns
 from .opening import TextSource, split_lines
-from .tables import to_json
+from .tables import column_from, to_json
 
 MAX_DEPTH = 100
 
@@ -27,7 +29,8 @@ class JsonLinesReader:
         self._source = source
         self.share_read = source.share_read
         self._next_line = 1
-        self._names: dict[str, Any] = {}  # an ordered set
+        self._names: dict[str, Any] = {}  # ordered sets
+        self._flat_names: dict[str, Any] = {}
 
     def chunks(self) -> Iterator[Chunk]:
         block = self._source.read_block()
@@ -37,11 +40,11 @@ class JsonLinesReader:
                 "`jq -c '.[]'` converts it"
             )
         while True:
-            yield self._parse(split_lines(block))
+            yield self._parse(split_lines(block), block.count("{"))
             if not (block := self._source.read_block()):
                 return
 
-    def _parse(self, lines: list[str]) -> Chunk:
+    def _parse(self, lines: list[str], braces: int) -> Chunk:
         numbers, records, texts, bad = [], [], [], []
         for number, line in enumerate(lines, start=self._next_line):
             if text := line.strip():
@@ -53,20 +56,25 @@ class JsonLinesReader:
                     numbers.append(number)
                     texts.append(text)
         self._next_line += len(lines)
+        cells, nested = self._table(records, self._names)
+        fields = None
+        if braces > len(records) or self._flat_names:
+            fields, nested = self._table(list(map(flatten, records)), self._flat_names)
+        starts = np.array(numbers, np.int64)
+        return Chunk(starts, cells, pa.array(texts, pa.string()), bad, nested, fields)
+
+    def _table(self, records: list[Any], names: dict[str, Any]) -> tuple[pa.Table, frozenset[str]]:
+        """With a column for every name so far, and the names of those that hold nested values."""
         for record in records:
-            self._names.update(record)
-        check_column_names(list(self._names))
-        columns, nested = dict.fromkeys(self._names, pa.nulls(len(records))), set()
-        for name in wanted_columns(self._names, self.only):
+            names.update(record)
+        check_column_names(list(names))
+        columns, nested = dict.fromkeys(names, pa.nulls(len(records))), set()
+        for name in wanted_columns(names, self.only):
             values = list(map(dict.get, records, itertools.repeat(name)))
-            types = set(map(type, values)) - {type(None)}
-            columns[name] = _column(values, types)
+            columns[name] = column_from(values, types := set(map(type, values)) - {type(None)})
             if types and types <= {dict, list}:
                 nested.add(name)
-        starts = np.array(numbers, np.int64)
-        return Chunk(
-            starts, pa.table(columns), pa.array(texts, pa.string()), bad, frozenset(nested)
-        )
+        return pa.table(columns), frozenset(nested)
 
 
 def decode_record(text: str) -> dict[str, Any]:
@@ -98,18 +106,3 @@ def _is_too_deep(record: dict[str, Any]) -> bool:
         contents = (item.values() if isinstance(item, dict) else item for item in level)
         level = [value for values in contents for value in values if isinstance(value, dict | list)]
     return bool(level)
-
-
-def _column(values: list[Any], types: set[type]) -> pa.Array:
-    """One type for all values. Where JSON's types are mixed, or too wide for Arrow, it is text."""
-    if types <= {int, float} or types in ({str}, {bool}):
-        try:
-            return pa.array(values, pa.float64() if float in types else None)
-        except (OverflowError, pa.ArrowInvalid):
-            pass
-    texts = [value if value is None or type(value) is str else _spelled(value) for value in values]
-    return pa.array(texts, pa.string())
-
-
-def _spelled(value: Any) -> str:
-    return repr(value) if type(value) is float else to_json(value)

@@ -3,6 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_resample.spelling import IDENTIFIER
+
 OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -21,8 +23,6 @@ _REWRITES = [
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.*\d)-$", r"-\1"),
 ]
-# A leading zero, or more digits than a float holds: a number would not give these back.
-IDENTIFIER = r"^(0\d+|\d{16,}(\.0)?|\d{1,3}([ ,.']\d{3}){5,})$"
 LOST_IN_A_NUMBER = f"{IDENTIFIER}|{_SYMBOLS}"
 
 

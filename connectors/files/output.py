@@ -7,22 +7,24 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_resample.events.records import assign, value_at
+
 from .chunk import Format
 from .csv_file import CsvReader, spell_rows
 from .events import EventReader
-from .held import Rows
 from .jsonl_file import decode_record
 from .opening import Location, is_special, open_output, suffix_of
-from .tables import as_text, column_of, conform, is_number, overlay, to_json, widened
+from .rows import Rows
+from .tables import as_text, column_of, conform, is_number, is_text, overlay, to_json, widened
 
 Edits = dict[str, pa.Array]
-"""For each column, the values in which synthetic rows differ from their parents; else null."""
+"""For each column, the values that replace the input's, as in synthetic rows; else null."""
 
 ROW_GROUP_BYTES = 32 * 2**20
 
@@ -54,10 +56,9 @@ class SameCsv(Output):
             self.started = True
         if edits:
             edited = _any_edit(edits)
-            columns = [
-                column_of(rows.cells, name).filter(edited) for name in rows.cells.schema.names
-            ]
-            for place, name in enumerate(rows.cells.schema.names):
+            cells = rows.cells
+            columns = [column_of(cells, name).filter(edited) for name in cells.column_names]
+            for place, name in enumerate(cells.column_names):
                 if name in edits:
                     spelled = self._spelled(edits[name].filter(edited), name)
                     columns[place] = overlay(columns[place], spelled)
@@ -81,7 +82,7 @@ class SameJsonLines(Output):
             edited = _any_edit(edits)
             changes = pa.table(edits).filter(edited).to_pylist()
             made = [
-                to_json(decode_record(text) | {k: v for k, v in change.items() if v is not None})
+                to_json(_changed(decode_record(text), change))
                 for text, change in zip(texts.filter(edited).to_pylist(), changes, strict=True)
             ]
             texts = pc.replace_with_mask(texts, edited, pa.array(made, pa.string()))
@@ -96,12 +97,19 @@ class Converted(Output):
     """Rows for another format than the input's, or for Parquet."""
 
     def write(self, rows: Rows, edits: Edits, added: pa.Table) -> None:
-        columns = {name: column_of(rows.cells, name) for name in rows.cells.column_names}
+        cells = rows.cells
+        columns = {name: column_of(cells, name) for name in cells.column_names}
         if self.source.reader.format == "csv":
             for name, text in columns.items():
                 self.source.columns.study(name, text)
             columns = {n: self.source.columns.typed_if_lossless(n, t) for n, t in columns.items()}
-        columns |= {name: overlay(columns[name], edit) for name, edit in edits.items()}
+        nested = {name: edit for name, edit in edits.items() if name not in columns}
+        for name, column in columns.items():
+            if inner := {n: nested.pop(n) for n in list(nested) if n.startswith(f"{name}.")}:
+                columns[name] = _with_inner_edits(name, column, inner)
+            elif name in edits:
+                columns[name] = overlay(column, edits[name])
+        columns |= nested  # a label that no row has had so far
         self.write_tables(pa.table(columns), added)
 
     @abc.abstractmethod
@@ -193,6 +201,30 @@ def _output_class(destination: Location, format: Format, source: EventReader) ->
 
 def _side_by_side(left: pa.Table, right: pa.Table) -> pa.Table:
     return pa.table([*left.columns, *right.columns], [*left.column_names, *right.column_names])
+
+
+def _changed(record: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    for name, value in changes.items():
+        if value is not None:
+            assign(record, name, value)
+    return record
+
+
+def _like(old: Any, new: Any) -> Any:
+    return str(new) if isinstance(old, str) and new is not None else new
+
+
+def _with_inner_edits(name: str, column: pa.Array, edits: Edits) -> pa.Array:
+    """A column of objects, which JSON Lines holds as text, with some of their fields replaced."""
+    values, is_json = column.to_pylist(), is_text(column.type)
+    for row, changes in enumerate(pa.table(edits).to_pylist()):
+        if any(value is not None for value in changes.values()):
+            given = decode_record(values[row] or "{}") if is_json else values[row] or {}
+            if not is_json:  # a struct's types are fixed, and its numbers may be held as text
+                changes = {n: _like(value_at({name: given}, n), v) for n, v in changes.items()}
+            made = _changed({name: given}, changes)[name]
+            values[row] = to_json(made) if is_json else made
+    return pa.array(values, column.type)
 
 
 def _any_edit(edits: Edits) -> pa.Array:

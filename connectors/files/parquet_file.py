@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .chunk import Chunk, FileError, Format, check_column_names
+from .chunk import Chunk, FileError, Format, Indexes, check_column_names
 from .opening import BLOCK_SIZE
 from .tables import conform
 
@@ -45,13 +45,13 @@ class ParquetReader:
 
     def chunks(self) -> Iterator[Chunk]:
         if not self._file.metadata.num_rows:
-            yield Chunk(np.arange(0), self._schema.empty_table())
+            yield _chunk(np.arange(0), self._schema.empty_table())
             return
         try:
             for batch in self._file.iter_batches(self._rows_per_chunk(), use_threads=False):
                 numbers = np.arange(len(batch)) + self._rows_read + 1
                 self._rows_read += len(batch)
-                yield Chunk(numbers, conform(pa.table(batch), self._schema))
+                yield _chunk(numbers, conform(pa.table(batch), self._schema))
         except (pa.ArrowException, OSError) as error:
             raise FileError(f"damaged Parquet after row {self._rows_read}: {error}") from None
 
@@ -64,3 +64,10 @@ class ParquetReader:
         by_size = 8 * BLOCK_SIZE * metadata.num_rows // max(size, 1)
         by_cells = CELLS_PER_CHUNK // max(metadata.num_columns, 1)
         return int(max(1, min(by_size, by_cells, MAX_ROWS_PER_CHUNK)))
+
+
+def _chunk(numbers: Indexes, cells: pa.Table) -> Chunk:
+    fields = cells
+    while any(map(pa.types.is_struct, fields.schema.types)):
+        fields = fields.flatten()
+    return Chunk(numbers, cells, fields=fields)

@@ -1,33 +1,29 @@
-"""Stream a file through a sampler."""
+"""Stream a file through a sampler, and read it again if its order would ruin the sample."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from stream_resample.errors import BadEventError
-from stream_resample.methods import suggestion
+from stream_resample.selection.order import LabelOrder
 
 from .chunk import FileError, Format, ReadOptions
-from .events import EventReader, Events, OnBadRow, open_events
-from .held import Rows
-from .opening import Location, check_distinct, format_of, open_output
-from .output import Converted, Edits, Output, open_writer
+from .events import EventReader, OnBadRow, open_events
+from .interleaving import interleaved
+from .opening import Location, check_distinct, format_of, is_special, open_output
+from .output import Converted, open_writer
 from .roles import Roles
-from .summary import Summary
-from .tables import column_of, common_type, to_json
+from .rows import Events
+from .run import Run
+from .summary import Order, Summary
+from .tables import to_json
 
 if TYPE_CHECKING:
-    from stream_resample.sample import Batch
     from stream_resample.samplers.base import Sampler
 
-ADDED_COLUMNS = ("index", "weight", "log_odds_shift", "synthetic")
+OnProgress = Callable[[int, float | None], None]
 
 
 def resample_file(
@@ -37,11 +33,12 @@ def resample_file(
     *,
     label: str,
     weight: str | None = None,
+    default_label: Any = None,
     options: ReadOptions | None = None,
     output_format: Format | None = None,
     rejects: Location | None = None,
     prefix: str = "_",
-    on_progress: Callable[[int, float | None], None] | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Summary:
     """Write what `sampler` keeps or makes of `source`, and flush it. `-` is stdin or stdout.
 
@@ -51,40 +48,107 @@ def resample_file(
     check_distinct(source, destination, rejects)
     if sampler.held_indexes:
         raise FileError("the sampler holds events from before this file; use its clone()")
-    named_format = output_format or format_of(destination)
-    roles = Roles.of(sampler, label, weight)
-    with ExitStack() as stack:
-        on_bad_row = stack.enter_context(open_rejects(rejects))
-        reader = stack.enter_context(
-            open_events(source, roles, options or ReadOptions(), on_bad_row)
-        )
-        chosen_format = named_format or reader.reader.format
-        output = stack.enter_context(open_writer(destination, chosen_format, reader))
-        if not sampler.reads_features and not isinstance(output, Converted):
+    job = _Job(
+        sampler,
+        source,
+        destination,
+        Roles.of(sampler, label, weight, default_label),
+        options or ReadOptions(),
+        output_format or format_of(destination),
+        rejects,
+        prefix,
+        on_progress,
+        is_first_input=sampler.is_fresh,
+    )
+    order, before = LabelOrder(sampler), sampler.snapshot()
+    if not is_special(source) and any(map(is_special, filter(None, [destination, rejects]))):
+        job.count(order)  # what has gone into a pipe cannot be taken back
+    else:
+        # Nearly every file can be sampled in its order, so it is counted on the way.
+        try:
+            return job.run(order, Order.AS_GIVEN, counts=True)
+        except _OrderMatters:
+            sampler.restore(before)
+    return job.run(order, job.treatment(order), counts=False)
+
+
+class _OrderMatters(Exception):
+    """Ends the first reading, so that its output is thrown away."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    sampler: Sampler
+    source: Location
+    destination: Location
+    roles: Roles
+    options: ReadOptions
+    output_format: Format | None
+    rejects: Location | None
+    prefix: str
+    on_progress: OnProgress | None
+    is_first_input: bool
+
+    def count(self, order: LabelOrder) -> None:
+        roles = dataclasses.replace(self.roles, reads_features=False)
+        with open_events(self.source, roles, self.options, lambda bad: None) as reader:
             reader.reader.only = roles.names
-        run = _Run(sampler, reader, output, [prefix + name for name in ADDED_COLUMNS])
-        for events in reader:
-            run.feed(events)
-            if on_progress:
-                on_progress(reader.rows_read, reader.reader.share_read())
-        run.finish()
-        _check_meaningful(sampler, reader)
-    return Summary.of(sampler, reader, run.rows_written)
+            for events in reader:
+                order.add(events.labels)
+
+    def treatment(self, order: LabelOrder) -> Order:
+        order.check()
+        if order.is_grouped:
+            return Order.INTERLEAVED
+        counts_matter = order.misleads_roles or (order.hides_roles and not is_special(self.source))
+        return Order.COUNTED if counts_matter and self.is_first_input else Order.AS_GIVEN
+
+    def run(self, order: LabelOrder, treatment: Order, counts: bool) -> Summary:
+        sampler, knows_roles = self.sampler, treatment is not Order.AS_GIVEN and self.is_first_input
+        sampler.trust_counts(order.majority if knows_roles else None)
+        with ExitStack() as stack:
+            reader = stack.enter_context(
+                self._open(stack.enter_context(open_rejects(self.rejects)))
+            )
+            format = self.output_format or reader.reader.format
+            output = stack.enter_context(open_writer(self.destination, format, reader))
+            readers, chunks = [reader], iter(reader)
+            if treatment is Order.INTERLEAVED:
+                readers.append(stack.enter_context(self._open(lambda bad: None)))
+                chunks = interleaved(reader, readers[1], order)
+            if not sampler.reads_features and not isinstance(output, Converted):
+                for each in readers:
+                    each.reader.only = self.roles.names
+            run = Run(sampler, reader, output, self.prefix)
+            for events in self._reporting(chunks, reader):
+                if counts:
+                    order.add(events.labels)
+                run.feed(events)
+            run.finish()
+            if counts and self.treatment(order) is not treatment:
+                raise _cannot_read_twice(order) if is_special(self.source) else _OrderMatters
+            if sampler.reads_features and not reader.has_features and len(order.sizes) > 1:
+                raise FileError(
+                    "no column can enter a distance, as dates and lists do not; use --method random"
+                )
+        return Summary.of(sampler, reader, run.rows_written, treatment)
+
+    def _open(self, on_bad_row: OnBadRow | None) -> Any:
+        return open_events(self.source, self.roles, self.options, on_bad_row)
+
+    def _reporting(self, chunks: Iterable[Events], reader: EventReader) -> Iterator[Events]:
+        for events in chunks:
+            yield events
+            if self.on_progress:
+                self.on_progress(reader.rows_read, reader.reader.share_read())
 
 
-def _check_meaningful(sampler: Sampler, reader: EventReader) -> None:
-    """Refuse a result that only looks like what was asked for."""
-    labels = list(map(str, sampler.counts))
-    if len(labels) < 2:
-        return
-    if sampler.minority and not any(str(label) in labels for label in sampler.minority):
-        name = str(sampler.minority[0])
-        raise FileError(f"no row has the minority label {name!r}; {suggestion(name, labels)}")
-    if sampler.reads_features and not reader.has_features:
-        raise FileError(
-            "no column can enter a distance, as dates and nested values do not; "
-            "flatten them, or use --method random"
-        )
+def _cannot_read_twice(order: LabelOrder) -> FileError:
+    cause = "is grouped by label" if order.is_grouped else "opens with mostly the minority"
+    return FileError(
+        f"the input {cause}, so it must be read twice, and a pipe cannot be; "
+        "save it to a file, or sort it by time"
+    )
 
 
 @contextmanager
@@ -95,86 +159,3 @@ def open_rejects(destination: Location | None) -> Iterator[OnBadRow | None]:
         return
     with open_output(destination) as stream:
         yield lambda bad: stream.writelines([to_json(dataclasses.asdict(bad)).encode(), b"\n"])
-
-
-class _Run:
-    """The sampler sees only typed features. The rows themselves wait here for its verdicts."""
-
-    def __init__(self, sampler: Sampler, reader: EventReader, output: Output, added: list[str]):
-        self._sampler = sampler
-        self._reader = reader
-        self._output = output
-        self._added = added
-        counts = sampler.counts
-        self._next_index = counts.unlabelled + sum(count.seen for count in counts.values())
-        self._held: Rows | None = None
-        self.rows_written = 0
-
-    def feed(self, events: Events) -> None:
-        if clashes := set(self._added) & set(events.rows.cells.column_names):
-            raise FileError(
-                f"the input already has a column {min(clashes)!r}; name the new columns with "
-                "--prefix, and --ignore any that an earlier run added"
-            )
-        spans = [(0, len(events.labels))]
-        while spans:
-            start, stop = spans.pop()
-            try:
-                self._feed_span(events, start, stop)
-            except BadEventError as error:
-                if error.row is None:
-                    raise
-                bad = start + error.row
-                self._reader.reject(events.bad_row(bad, f"field {error.field!r}: {error.cause}"))
-                # In halves, so that many bad rows do not each cost a pass over the whole chunk.
-                middle = (bad + 1 + stop) // 2
-                spans += [(middle, stop), (bad + 1, middle), (start, bad)]
-
-    def finish(self) -> None:
-        if self._held is not None and len(batch := self._sampler.flush()):
-            self._write(batch, self._held)
-
-    def _feed_span(self, events: Events, start: int, stop: int) -> None:
-        count = stop - start
-        if not count and self._held is not None:
-            return
-        features = events.features.slice(start, count)
-        batch = self._sampler.resample_many(
-            features,
-            events.labels[start:stop],
-            None if events.weights is None else events.weights[start:stop],
-        )
-        rows = Rows(
-            np.arange(count) + self._next_index,
-            events.positions[start:stop],
-            events.rows.cells.slice(start, count),
-            features,
-            None if events.rows.texts is None else events.rows.texts[start:stop],
-        )
-        self._next_index += count
-        rows = self._held.then(rows) if self._held else rows
-        self._write(batch, rows)
-        self._held = rows.at(np.array(sorted(self._sampler.held_indexes), np.int64))
-
-    def _write(self, batch: Batch, available: Rows) -> None:
-        rows = available.at(batch.index)
-        shifts = pa.array(batch.log_odds_shift, mask=np.isnan(batch.log_odds_shift))
-        added = pa.table([rows.positions, batch.weight, shifts, batch.synthetic], self._added)
-        self._output.write(rows, self._edits(batch, rows), added)
-        self.rows_written += len(batch)
-
-    def _edits(self, batch: Batch, parents: Rows) -> Edits:
-        """Only values that differ are rewritten, so ids and the rest keep their spelling."""
-        if not batch.synthetic.any():
-            return {}
-        made = batch.X if isinstance(batch.X, pa.Table) else pa.Table.from_pylist(batch.X)
-        edits = {}
-        for name in set(made.column_names) & set(parents.features.column_names):
-            new, old = column_of(made, name), column_of(parents.features, name)
-            if new.equals(old) or pa.types.is_nested(new.type):
-                continue
-            kind = common_type(new.type, old.type)
-            differs = pc.not_equal(new.cast(kind, safe=False), old.cast(kind, safe=False))
-            changed = pc.and_(differs.fill_null(True), pa.array(batch.synthetic))
-            edits[self._reader.column_named.get(name, name)] = pc.if_else(changed, new, None)
-        return edits

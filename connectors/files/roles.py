@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any
+
+from stream_resample.events.choice import FieldChoice
 
 if TYPE_CHECKING:
     from stream_resample.samplers.base import Sampler
@@ -12,36 +14,32 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Roles:
-    """Columns by the names that the user gave. With no `features`, all may be read."""
+    """Columns by the names that the user gave."""
 
     label: str
     weight: str | None = None
-    features: Collection[Any] = ()
-    ignore: Collection[Any] = ()
-    categorical: Collection[Any] = ()
-    time: Any = None
+    default_label: Any = None
+    choice: FieldChoice = dataclasses.field(default_factory=FieldChoice)
     reads_features: bool = True
 
     @classmethod
-    def of(cls, sampler: Sampler, label: str, weight: str | None = None) -> Roles:
+    def of(
+        cls, sampler: Sampler, label: str, weight: str | None = None, default_label: Any = None
+    ) -> Roles:
         return cls(
             label=label,
             weight=weight,
-            features=sampler.features or (),
-            ignore=sampler.ignore or (),
-            categorical=sampler.categorical or (),
-            time=sampler.time,
+            default_label=default_label,
+            choice=sampler.field_choice,
             reads_features=sampler.reads_features,
         )
 
     @property
-    def names(self) -> list[str]:
+    def names(self) -> list[Any]:
         """All must be in the file, or a mistyped `ignore` would let a leak through."""
-        single = [name for name in (self.label, self.weight, self.time) if name is not None]
-        return [*single, *self.features, *self.ignore, *self.categorical]
+        return [self.label, *([] if self.weight is None else [self.weight]), *self.choice.names]
 
-    def is_read(self, name: str) -> bool:
+    def is_read(self, name: str, present: Container[Any]) -> bool:
         if name in (self.label, self.weight) or not self.reads_features:
             return False
-        chosen = not self.features or name in self.features
-        return name == self.time or (chosen and name not in self.ignore)
+        return name == self.choice.time or self.choice.reads(name, present)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import math
 import textwrap
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,22 @@ _COUNTS = ("seen", "kept", "dropped", "synthetic")
 _MAX_NAMES_SHOWN = 40
 
 
+class Order(enum.StrEnum):
+    """How the rows went to the sampler."""
+
+    AS_GIVEN = "as given"
+    COUNTED = "counted"
+    INTERLEAVED = "interleaved"
+
+
+_EXPLANATIONS = {
+    Order.COUNTED: "The labels were counted first, since their order did not show the majority.",
+    Order.INTERLEAVED: (
+        "The file is grouped by label, so its classes were counted and then interleaved evenly."
+    ),
+}
+
+
 @dataclasses.dataclass(frozen=True)
 class Summary:
     """`prior` is the input's log-odds of the minority. `fields` maps each to its use."""
@@ -30,9 +47,10 @@ class Summary:
     classes: list[dict[str, Any]]
     prior: float
     fields: dict[str, str]
+    order: Order
 
     @classmethod
-    def of(cls, sampler: Sampler, reader: EventReader, rows_written: int) -> Summary:
+    def of(cls, sampler: Sampler, reader: EventReader, rows_written: int, order: Order) -> Summary:
         counts = sampler.counts
         classes = [
             {"label": label, "minority": label in counts.minority}
@@ -54,6 +72,7 @@ class Summary:
             classes,
             counts.prior,
             fields,
+            order,
         )
 
     def __str__(self) -> str:
@@ -69,6 +88,8 @@ class Summary:
         totals = [f"{self.rows_read:,} rows read", f"{self.rows_written:,} written"]
         totals += [f"{count:,} {what}" for what, count in asides.items() if count]
         lines = [text_table(["class", *_COUNTS], rows), "", ", ".join(totals)]
+        if self.order in _EXPLANATIONS:
+            lines.append(_EXPLANATIONS[self.order])
         if math.isfinite(self.prior):
             lines.append(f"prior log-odds: {self.prior:.6f}")
         for use in sorted(set(self.fields.values())):

@@ -76,5 +76,31 @@ def stack(upper: pa.Table, lower: pa.Table) -> pa.Table:
 
 def overlay(column: pa.Array, edits: pa.Array) -> pa.Array:
     """`column`, with the edits that are not null in place of its own values."""
-    kind = common_type(column.type, edits.type)
+    is_flag = pa.types.is_boolean(column.type) and pa.types.is_integer(edits.type)
+    kind = column.type if is_flag else common_type(column.type, edits.type)
     return pc.coalesce(edits.cast(kind, safe=False), column.cast(kind, safe=False))
+
+
+def column_from(values: list[Any], types: set[type]) -> pa.Array:
+    """One type for all values. Where JSON's types are mixed, or too wide for Arrow, it is text."""
+    if types <= {int, float} or types in ({str}, {bool}):
+        try:
+            return pa.array(values, pa.float64() if float in types else None)
+        except (OverflowError, pa.ArrowInvalid):
+            pass
+    texts = [value if value is None or type(value) is str else _spelled(value) for value in values]
+    return pa.array(texts, pa.string())
+
+
+def _spelled(value: Any) -> str:
+    return repr(value) if type(value) is float else to_json(value)
+
+
+def as_table(events: pa.Table | list[dict[str, Any]]) -> pa.Table:
+    """Held rows whose types clash with a later chunk's come back from a sampler as dicts."""
+    if isinstance(events, pa.Table):
+        return events
+    columns = {name: [x.get(name) for x in events] for x in events[:1] + events[-1:] for name in x}
+    return pa.table(
+        {n: column_from(v, set(map(type, v)) - {type(None)}) for n, v in columns.items()}
+    )

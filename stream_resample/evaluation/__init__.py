@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stream_resample.evaluation.comparison import compare
-    from stream_resample.evaluation.results import Comparison
+    from stream_resample.evaluation.report import Comparison
 
 __all__ = ["Comparison", "compare"]
-_MODULES = {"Comparison": "results", "compare": "comparison"}
+_MODULES = {"Comparison": "report", "compare": "comparison"}
 
 
 def __getattr__(name: str) -> Any:

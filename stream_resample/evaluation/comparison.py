@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import tempfile
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
@@ -16,15 +17,20 @@ from stream_resample.evaluation.metrics import Flags
 from stream_resample.evaluation.models import DEFAULT_MODEL, build_model
 from stream_resample.evaluation.recording import Event, Recording
 from stream_resample.evaluation.replay import Replay
-from stream_resample.evaluation.results import BASELINE, Comparison, Result, Run
-from stream_resample.features.values import is_missing
+from stream_resample.evaluation.report import Comparison
+from stream_resample.evaluation.results import BASELINE, Result, Run
+from stream_resample.events.choice import FieldChoice
+from stream_resample.events.records import flatten
+from stream_resample.events.values import Kind, read
 from stream_resample.learning.classifier import ResampledClassifier
-from stream_resample.methods import build_sampler, suggestion
-from stream_resample.samplers.base import Sampler
-from stream_resample.samplers.chain import Chain
+from stream_resample.methods import build_sampler, option_names
+from stream_resample.options import Options
+from stream_resample.samplers.base import Chain, Sampler
 from stream_resample.samplers.tomek import TomekLinks
+from stream_resample.selection.order import LabelOrder
 
 DEFAULT_METHODS = ("random", "soft-nearmiss")
+DEFAULT_MIX = 5.0
 _SAMPLE_SIZE = 5_000
 _TRIAL_SIZE = 100
 
@@ -48,6 +54,7 @@ def compare(
 
     The task is to tell the minority from the rest. Samplers are copied, and each copy gets a
     seed. Their `minority`, `unlabelled`, `ignore` and `categorical` hold for the model too.
+    Methods that are given by name all get one mix, `DEFAULT_MIX`.
 
     Parameters
     ----------
@@ -72,20 +79,21 @@ def compare(
     _fresh_model(model, 0, ())  # a mistyped name fails before the stream is read
     ignored = [ignore] if isinstance(ignore, str) else list(ignore)
     ignored = list(dict.fromkeys([*ignored, *_given(named, "ignore")]))
+    options = Options(
+        unlabelled=_given(named, "unlabelled"),
+        minority=_given(named, "minority") or None,
+        ignore=ignored,
+    )
     with tempfile.TemporaryFile() as file:
-        recording = Recording(
-            events,
-            file,
-            unlabelled=_given(named, "unlabelled"),
-            ignore=ignored,
-            categorical=_given(named, "categorical"),
-        )
-        minority = _minority(recording.counts, _given(named, "minority"))
-        truth = recording.is_among(minority)
+        recording = Recording(events, file, options)
+        _check_labels(order := recording.order)
+        truth = recording.truth
         replay = Replay(recording, truth, int(warm_up * len(truth)), label_delay, alert_budget)
         _check_scorable(replay)
-        sample = recording.sample(np.ones(len(recording), bool), _SAMPLE_SIZE)
-        unused = _unusable_fields(sample, named)
+        chosen = recording.some(np.ones(len(truth), bool), _SAMPLE_SIZE)
+        chosen |= recording.some(truth, _SAMPLE_SIZE // 10)
+        sample = recording.at(chosen)
+        unused, recording.categories = _unused_and_coded(sample, truth[chosen], named)
         _check_readable(model, unused, sample)
 
         jobs = [(BASELINE, seed) for seed in (seeds if _takes_seed(model) else seeds[:1])]
@@ -112,10 +120,10 @@ def compare(
         return Comparison(
             results={name: Result(tuple(runs[name])) for name in runs},
             events=len(truth),
-            unlabelled=recording.unlabelled,
+            unlabelled=order.unlabelled,
             scored=len(truth) - replay.first_scored,
             scored_minority=int(truth[replay.first_scored :].sum()),
-            minority=minority,
+            minority=tuple(itertools.compress(order.labels.names, order.protected)),
             model=model if isinstance(model, str) else str(model),
             label_delay=label_delay,
             alert_budget=alert_budget,
@@ -130,7 +138,15 @@ def _by_name(samplers: Mapping[str, Sampler] | Iterable[Sampler | str]) -> dict[
             raise SettingsError(f"the name {BASELINE!r} is taken by the run without a sampler")
         return dict(samplers)
     listed = [samplers] if isinstance(samplers, str | Sampler) else samplers
-    return {str(one): build_sampler(one) if isinstance(one, str) else one for one in listed}
+    return {str(one): at_one_mix(one) if isinstance(one, str) else one for one in listed}
+
+
+def at_one_mix(method: str, **options: Any) -> Sampler:
+    """The method at `DEFAULT_MIX`, if it aims at a mix and `options` name no other."""
+    mix = {"majority_per_minority": DEFAULT_MIX}
+    aims_at_a_mix = "majority_per_minority" in option_names(method)
+    sampler: Sampler = build_sampler(method, **(mix if aims_at_a_mix else {}) | options)
+    return sampler
 
 
 def _given(samplers: Mapping[str, Sampler], option: str) -> list[Any]:
@@ -160,24 +176,24 @@ def _check_scorable(replay: Replay) -> None:
         raise SettingsError(f"label_delay must be below the {len(replay.truth):,} events")
 
 
-def _minority(counts: dict[Any, int], given: list[Any]) -> tuple[Hashable, ...]:
-    """As given, or as samplers infer it: each class under a fifth of the largest, or the rarest."""
-    if len(counts) < 2:
-        raise ResampleError(f"two classes are needed, but the labels are {list(counts)}")
-    by_text = {str(label): label for label in counts}
-    for label in given:
-        if label not in counts and str(label) not in by_text:
-            hint = suggestion(str(label), list(by_text))
-            raise SettingsError(f"no event has the minority label {label!r}; {hint}")
-    if given:
-        return tuple(by_text.get(str(label), label) for label in given)
-    rare = tuple(label for label, count in counts.items() if count < max(counts.values()) / 5)
-    return rare or (min(counts, key=counts.__getitem__),)
+def _check_labels(order: LabelOrder) -> None:
+    order.check()
+    if order.protected.all() or not order.protected.any():
+        sizes = dict(zip(order.labels.names, order.sizes.tolist(), strict=True))
+        raise ResampleError(
+            f"two classes are needed, one of them the larger or named as minority; found {sizes}"
+        )
+    if order.is_grouped:
+        raise ResampleError(
+            "the events are grouped or sorted by label, so a replay in their order would say "
+            "nothing about a real stream; sort them by time, or shuffle them if they have none"
+        )
 
 
 def _for_truth(sampler: Sampler) -> Sampler:
     """The same sampler for labels that are True for the minority and False for the rest."""
     changes: dict[str, Any] = {"minority": sampler.minority and (True,), "unlabelled": None}
+    changes["ignore"] = None  # those fields are not in the recording
     if isinstance(sampler, Chain):
         changes["steps"] = tuple(map(_for_truth, sampler.steps))
     return dataclasses.replace(sampler, **changes)
@@ -206,23 +222,27 @@ def _check_readable(model: Any, unused: Collection[Hashable], sample: FieldSampl
             ) from error
 
 
-def _unusable_fields(sample: FieldSample, samplers: Mapping[str, Sampler]) -> list[Hashable]:
-    """Ids, clocks and free text, as a sampler judges them on events from all over the stream."""
-    probe = TomekLinks(categorical=_given(samplers, "categorical"), window=len(sample))
-    probe.resample_many(sample, [False] * len(sample))
-    times = {sampler.time for sampler in samplers.values()}
-    chosen = _given(samplers, "features")
-    return [
-        name
-        for name, field in probe.fields.items()
-        if (name in times or field.use == "unused")
-        and name not in chosen
-        and not all(is_missing(x.get(name)) for x in sample[: len(sample) // 2])
-    ]
+def _unused_and_coded(
+    sample: FieldSample, truth: Flags, samplers: Mapping[str, Sampler]
+) -> tuple[list[Hashable], list[Hashable]]:
+    """Ids, clocks and free text, and categories that hold numbers, as a sampler judges them."""
+    named = FieldChoice(_given(samplers, "features"), categorical=_given(samplers, "categorical"))
+    probe = TomekLinks(categorical=named.categorical.given, minority=True, window=len(sample))
+    probe.resample_many(sample, truth)
+    events, times = list(map(flatten, sample)), {sampler.time for sampler in samplers.values()}
+    unused, coded = [], []
+    for name, field in probe.fields.items():
+        readings = [read(x.get(name)) for x in events]
+        if name in times or field.use == "unused":
+            is_known = any(kind for kind, _ in readings[: len(readings) // 2])
+            unused += [name] * (is_known and not named.features.covers(name, probe.fields))
+        elif field.use == "category" and len(set(readings)) > 2:
+            coded += [name] * any(kind is Kind.NUMBER for kind, _ in readings)
+    return unused, coded
 
 
 def _leaks(recording: Recording, truth: Flags) -> dict[Hashable, float]:
-    positives = recording.sample(truth, _SAMPLE_SIZE)
-    negatives = recording.sample(~truth, 4 * _SAMPLE_SIZE)
+    sides = (recording.some(truth, _SAMPLE_SIZE), recording.some(~truth, 4 * _SAMPLE_SIZE))
+    positives, negatives = (list(map(flatten, recording.at(side))) for side in sides)
     negative_weight = (~truth).sum() / len(negatives) / (truth.sum() / len(positives))
     return find_leaks(positives, negatives, float(negative_weight))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_resample.evaluation.metrics import Flags, Ranking
+from stream_resample.events.values import plain
 
 LEAK_PRECISION = 0.95
 _MIN_EVENTS = 10
@@ -32,7 +33,7 @@ def find_leaks(
     truth = np.arange(len(events)) < len(positives)
     leaks = {}
     for name in dict.fromkeys(name for x in events for name in x):
-        groups = _groups([x.get(name) for x in events], truth)
+        groups = _groups([plain(x.get(name)) for x in events], truth)
         size = int(groups.max()) + 1
         fitted_rate = np.bincount(groups[::2], truth[::2], size) / (
             np.bincount(groups[::2], np.where(truth[::2], 1, negative_weight), size) + 1

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import decimal
+import bisect
+import dataclasses
 import importlib
 import math
-import numbers
+import statistics
 import zlib
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
-from river import base, compose, preprocessing
+from river import base, compose
 
-from stream_resample.errors import SettingsError
-from stream_resample.methods import suggestion
+from stream_resample.errors import SettingsError, suggestion
+from stream_resample.events.choice import FieldChoice
+from stream_resample.events.records import flatten
+from stream_resample.events.values import Kind, plain, read
 
 DEFAULT_MODEL = "logistic"
 MODELS = {
@@ -25,6 +28,9 @@ MODELS = {
     "forest": "river.forest:ARFClassifier",
 }
 BUCKETS_PER_FIELD = 1024
+_CLIP = 30.0  # standard deviations
+_OPENING = 16
+_LARGEST = 1e100
 
 
 def build_model(
@@ -61,38 +67,99 @@ def _load(path: str) -> Any:
     return model.clone()
 
 
+class Category(str):
+    """Text that is a category, even if it holds a number."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, value: Any) -> Any:
+        """One spelling for 5411, 5411.0 and "5411". A missing value stays missing."""
+        number = plain(value)
+        if isinstance(number, float) and number.is_integer():
+            number = int(number)
+        return None if number is None else cls(number)
+
+
 class NumericInputs(base.Transformer):
     """Standardise numbers, one-hot encode text and flags, and leave out everything else.
 
-    Text is hashed, so a field of ids cannot grow the model without bound. river's own scaler and
-    encoder each stop at a missing value or a value of the other's type.
+    Events are read as samplers read them. Text is hashed, so a field of ids cannot grow the model
+    without bound, and wild values are clipped, so one cannot flatten its field for good. river's
+    scaler and encoder each stop at a missing value or a value of the other's type.
     """
 
     def __init__(self, ignore: Collection[Hashable] = frozenset()) -> None:
         self.ignore = frozenset(ignore)  # river cannot clone an empty tuple
-        self._scaler = preprocessing.StandardScaler()
+        self._choice = FieldChoice(ignore=self.ignore)
+        self._scales: dict[Hashable, _Scale] = {}
 
     def learn_one(self, x: dict[Any, Any]) -> None:
-        self._scaler.learn_one(self._split(x)[0])
+        scales = self._scales
+        for name, value in self._split(x)[0].items():
+            (scales.get(name) or scales.setdefault(name, _Scale())).learn(value)
 
     def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
-        quantities, indicators = self._split(x)
-        return {**self._scaler.transform_one(quantities), **indicators}
+        (quantities, indicators), scales = self._split(x), self._scales
+        for name, value in quantities.items():
+            scale = scales.get(name)
+            z = (value - scale.mean) / scale.spread if scale and scale.spread else 0.0
+            quantities[name] = z if -_CLIP < z < _CLIP else math.copysign(_CLIP, z)
+        return quantities | indicators
 
-    def _split(self, x: dict[Any, Any]) -> tuple[dict[Any, float], dict[Any, float]]:
-        quantities, indicators = {}, {}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__init__(state["ignore"])  # type: ignore[misc]
+        self._scales = state.get("_scales", {})
+        if scaler := state.get("_scaler"):  # format 1 held river's
+            for name, count in scaler.counts.items():
+                self._scales[name] = _Scale(count, scaler.means[name], math.sqrt(scaler.vars[name]))
+
+    def _split(self, event: dict[Any, Any]) -> tuple[dict[Any, float], dict[Any, float]]:
+        quantities, indicators, x = {}, {}, flatten(event)
         for name, value in x.items():
-            if name in self.ignore:
+            if self.ignore and (name in self.ignore or (x is not event and self._hides(name, x))):
                 continue
             if type(value) is float:
                 if value - value == 0:  # finite
                     quantities[name] = value
-            elif isinstance(value, bool):
-                indicators[name] = float(value)
-            elif isinstance(value, int | numbers.Real | decimal.Decimal):
-                if math.isfinite(value):
-                    quantities[name] = float(value)
-            elif isinstance(value, str):
-                bucket = zlib.crc32(value.encode(errors="replace")) % BUCKETS_PER_FIELD
+                continue
+            kind, number = (Kind.TEXT, 0.0) if type(value) is Category else read(value)
+            is_word = kind is Kind.NUMBER and isinstance(value, str) and value.strip().isalpha()
+            if isinstance(value, bool) or is_word:
+                indicators[name] = number
+            elif kind is Kind.NUMBER:
+                quantities[name] = number
+            elif kind is Kind.TEXT:
+                bucket = zlib.crc32(str(value).strip().encode(errors="replace")) % BUCKETS_PER_FIELD
                 indicators[f"{name}#{bucket}"] = 1.0
         return quantities, indicators
+
+    def _hides(self, name: Hashable, present: Mapping[Any, Any]) -> bool:
+        return not self._choice.reads(name, present)
+
+
+@dataclasses.dataclass(slots=True)
+class _Scale:
+    """A running mean and standard deviation, of values clipped to `_CLIP` deviations."""
+
+    count: int = 0
+    mean: float = 0.0
+    spread: float = 0.0
+    opening: list[float] = dataclasses.field(default_factory=list)
+
+    def learn(self, value: float) -> None:
+        if self.count < _OPENING:
+            self._learn_opening(value)
+            return
+        gap, limit = value - self.mean, _CLIP * self.spread or abs(self.mean) + 1
+        gap = gap if -limit < gap < limit else math.copysign(limit, gap)
+        self.count = count = self.count + 1
+        self.mean += gap / count
+        self.spread = math.sqrt((self.spread * self.spread + gap * gap / count) * (1 - 1 / count))
+
+    def _learn_opening(self, value: float) -> None:
+        """There is no spread to clip by yet, so the two extremes are left out."""
+        bisect.insort(self.opening, min(max(value, -_LARGEST), _LARGEST))
+        values = self.opening[1:-1] if len(self.opening) > 3 else self.opening
+        self.count, self.mean = self.count + 1, statistics.fmean(values)
+        self.spread = math.sqrt(statistics.fmean((each - self.mean) ** 2 for each in values))

@@ -1,6 +1,5 @@
 """A stream kept in a temporary file, so that it can be replayed in constant memory."""
 
-import collections
 import itertools
 import pickle
 import random
@@ -10,9 +9,14 @@ from typing import IO, Any
 
 import numpy as np
 
+from stream_resample.errors import BadEventError
 from stream_resample.evaluation.metrics import Flags
-from stream_resample.features.labels import Labels
-from stream_resample.features.values import is_missing
+from stream_resample.evaluation.models import Category
+from stream_resample.events.encoder import MAX_FIELDS
+from stream_resample.events.labels import UNLABELLED
+from stream_resample.events.records import assign, flatten, pop, value_at
+from stream_resample.options import Options
+from stream_resample.selection.order import LabelOrder
 
 Event = tuple[dict[Any, Any], Any]
 
@@ -20,62 +24,65 @@ _EVENTS_PER_PART = 1_000
 
 
 class Recording:
-    """Only labelled events are recorded: without the `ignore` fields, and categories as text."""
+    """Only labelled events are recorded, without the fields that `options` ignores."""
 
-    def __init__(
-        self,
-        events: Iterable[Event],
-        file: IO[bytes],
-        *,
-        unlabelled: Collection[Any],
-        ignore: Collection[Hashable],
-        categorical: Collection[Hashable],
-    ) -> None:
-        self._ignore = ignore
-        self._categorical = categorical
+    def __init__(self, events: Iterable[Event], file: IO[bytes], options: Options) -> None:
+        self.order = LabelOrder(options)
+        self.categories: Collection[Hashable] = ()
+        """The fields that are replayed as categories, though they hold numbers."""
+        self._choice = options.field_choice
+        self._names: dict[Any, None] = {}
         self._file = file
-        self._labels = Labels(minority=(), unlabelled=tuple(unlabelled))
         self._codes = array("H")
         self._parts = 0
-        self.unlabelled = 0
-        labelled = self._labelled(events)
-        while part := list(itertools.islice(labelled, _EVENTS_PER_PART)):
-            pickle.dump(part, file)
-            self._parts += 1
-        by_code = collections.Counter(self._codes)
-        self.counts = {label: by_code[code] for label, code in self._labels.codes.items()}
+        events = iter(events)
+        while part := list(itertools.islice(events, _EVENTS_PER_PART)):
+            self._record(part)
+        self._choice.check_names(self._names, are_all=False)
 
     def __len__(self) -> int:
         return len(self._codes)
 
-    def __iter__(self) -> Iterator[Event]:
+    def __iter__(self) -> Iterator[dict[Any, Any]]:
         self._file.seek(0)
         for _ in range(self._parts):
-            yield from pickle.load(self._file)
+            for x in pickle.load(self._file):
+                for name in self.categories:
+                    if (category := Category.of(value_at(x, name))) is not None:
+                        assign(x, name, category)
+                yield x
 
-    def is_among(self, labels: Collection[Hashable]) -> Flags:
-        return np.isin(np.asarray(self._codes), [self._labels.codes[label] for label in labels])
+    @property
+    def truth(self) -> Flags:
+        """Whether each event is of the minority."""
+        return self.order.protected.take(self._codes)
 
-    def sample(self, among: Flags, size: int) -> list[dict[Any, Any]]:
+    def some(self, among: Flags, size: int) -> Flags:
         """Up to `size` of the marked events, the same ones each time."""
-        marked = np.flatnonzero(among)
-        chosen = set(marked[random.Random(0).sample(range(len(marked)), min(size, len(marked)))])
-        return [x for place, (x, _) in enumerate(self) if place in chosen]
+        marked, chosen = np.flatnonzero(among), np.zeros(len(among), bool)
+        chosen[marked[random.Random(0).sample(range(len(marked)), min(size, len(marked)))]] = True
+        return chosen
 
-    def _labelled(self, events: Iterable[Event]) -> Iterator[Event]:
-        labels = self._labels
-        for row, (x, y, *_) in enumerate(events):
-            if labels.is_unlabelled(y, row):
-                self.unlabelled += 1
-                continue
-            if y not in labels.codes:
-                labels.check_room([y])
-                labels.add([y])
-            self._codes.append(labels.codes[y])
-            fields = dict(x)
-            for name in self._ignore:
-                fields.pop(name, None)
-            for name in self._categorical:
-                if not is_missing(fields.get(name)):
-                    fields[name] = str(fields[name])
-            yield fields, y
+    def at(self, chosen: Flags) -> list[dict[Any, Any]]:
+        return list(itertools.compress(self, chosen.tolist()))
+
+    def _record(self, part: list[Event]) -> None:
+        try:
+            codes = self.order.add([event[1] for event in part]).tolist()
+        except BadEventError as error:
+            row = self._parts * _EVENTS_PER_PART + (error.row or 0)
+            raise BadEventError(error.field, error.cause, row) from None
+        labelled = [code != UNLABELLED for code in codes]
+        self._codes.extend(itertools.compress(codes, labelled))
+        pickle.dump([self._seen(x) for x, *_ in itertools.compress(part, labelled)], self._file)
+        self._parts += 1
+
+    def _seen(self, event: dict[Any, Any]) -> dict[Any, Any]:
+        x, ignore = dict(event), self._choice.ignore
+        if ignore.given:
+            fields = flatten(event)
+            if len(self._names) < MAX_FIELDS:
+                self._names.update(dict.fromkeys(fields))
+            for name in ignore.among(fields):
+                pop(x, name)
+        return x

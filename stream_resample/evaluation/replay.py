@@ -32,12 +32,12 @@ class Replay:
 
     def rehearse(self, model: Any) -> None:
         """Load the compiled code that `model` needs, so that no run is timed doing it."""
-        for (x, _), y in zip(self.recording, self.truth[:REHEARSAL_EVENTS].tolist(), strict=False):
+        for x, y in zip(self.recording, self.truth[:REHEARSAL_EVENTS].tolist(), strict=False):
             model.learn_one(x, y)
 
     def run(self, model: Any, on_progress: Callable[[float], None]) -> Run:
         scores = np.zeros(len(self.truth))
-        events = enumerate(zip((x for x, _ in self.recording), self.truth.tolist(), strict=True))
+        events = enumerate(zip(self.recording, self.truth.tolist(), strict=True))
         unanswered: collections.deque[tuple[dict[Any, Any], bool]] = collections.deque()
         learned = [(0, 0)]
         seconds = 0.0

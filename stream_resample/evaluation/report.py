@@ -1,13 +1,15 @@
 """A comparison as one HTML page."""
 
 import math
+import os
 from collections.abc import Iterator
 from html import escape
 
 import numpy as np
 
+from stream_resample.atomic import replacing
 from stream_resample.evaluation.charts import Axis, Chart
-from stream_resample.evaluation.results import Comparison, Result
+from stream_resample.evaluation.results import Findings, Result
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Grey is for no sampling.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -32,7 +34,19 @@ path.grid { stroke: var(--faint); stroke-width: 1 } path.ideal { stroke-width: 1
 """  # noqa: E501
 
 
-def page(comparison: Comparison, title: str) -> str:
+class Comparison(Findings):
+    """What `compare` returns. Print it for a table."""
+
+    def to_html(self, title: str = "Samplers compared") -> str:
+        """One page, which loads nothing and runs no script."""
+        return page(self, title)
+
+    def save_report(self, path: str | os.PathLike[str], title: str = "Samplers compared") -> None:
+        with replacing(path) as draft:
+            draft.write_text(self.to_html(title), encoding="utf-8")
+
+
+def page(comparison: Findings, title: str) -> str:
     figures = [
         (
             "Average precision against share kept",
@@ -73,7 +87,7 @@ the mean score over the true rate, and should be near 1. Learning time includes 
 """
 
 
-def _series(comparison: Comparison) -> Iterator[tuple[str, str, Result]]:
+def _series(comparison: Findings) -> Iterator[tuple[str, str, Result]]:
     for number, (name, result) in enumerate(comparison.results.items()):
         yield f"s{number}", name, result
 
@@ -86,7 +100,7 @@ def _series_style(count: int) -> str:
     )
 
 
-def _table(comparison: Comparison) -> str:
+def _table(comparison: Findings) -> str:
     header, rows = comparison.table()
     head = "".join(f"<th>{escape(cell)}</th>" for cell in header)
     body = "".join(
@@ -98,7 +112,7 @@ def _table(comparison: Comparison) -> str:
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 
-def _precision_by_share(comparison: Comparison) -> Chart:
+def _precision_by_share(comparison: Findings) -> Chart:
     runs = [run for result in comparison.results.values() for run in result.runs]
     precisions = [run.average_precision for run in runs]
     low = max(math.floor(min(precisions) * 10 - 0.2), 0) / 10
@@ -112,7 +126,7 @@ def _precision_by_share(comparison: Comparison) -> Chart:
     return chart
 
 
-def _precision_recall(comparison: Comparison) -> Chart:
+def _precision_recall(comparison: Findings) -> Chart:
     chart = Chart(Axis("recall", 0, 1), Axis("precision", 0, 1))
     for series, name, result in _series(comparison):
         recall, precision = np.mean([run.precision_recall for run in result.runs], axis=0)
@@ -120,7 +134,7 @@ def _precision_recall(comparison: Comparison) -> Chart:
     return chart
 
 
-def _reliability(comparison: Comparison) -> Chart:
+def _reliability(comparison: Findings) -> Chart:
     # A band with no minority event has no place on a logarithmic axis.
     curves = [np.array(result.runs[0].reliability) for result in comparison.results.values()]
     curves = [curve[:, curve[1] > 0] for curve in curves]
@@ -133,7 +147,7 @@ def _reliability(comparison: Comparison) -> Chart:
     return chart
 
 
-def _class_mix(comparison: Comparison) -> Chart:
+def _class_mix(comparison: Findings) -> Chart:
     mixes = [result.runs[0].minority_share for result in comparison.results.values()]
     chart = Chart(
         Axis("events", 0, comparison.events, "{:,.0f}".format),

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from stream_resample.atomic import replacing
 from stream_resample.evaluation.metrics import Curve, Floats
 from stream_resample.evaluation.text_table import printable, text_table
 
@@ -48,8 +46,8 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Print it for a table. `results` has each sampler by name, after "no sampling"."""
+class Findings:
+    """`results` has each sampler by name, after "no sampling"."""
 
     results: dict[str, Result]
     events: int
@@ -106,16 +104,6 @@ class Comparison:
 
     def __str__(self) -> str:
         return "\n".join([text_table(*self.table()), "", *self.notes(), *self.warnings()])
-
-    def to_html(self, title: str = "Samplers compared") -> str:
-        """One page, which loads nothing and runs no script."""
-        from stream_resample.evaluation.report import page
-
-        return page(self, title)
-
-    def save_report(self, path: str | os.PathLike[str], title: str = "Samplers compared") -> None:
-        with replacing(path) as draft:
-            draft.write_text(self.to_html(title), encoding="utf-8")
 
 
 def percent(share: float) -> str:

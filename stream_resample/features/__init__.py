@@ -1,1 +1,1 @@
-"""From what the user passes in to numbers: containers, labels, values and the choice of fields."""
+"""The paths by which pickles of format 1 name their tables. The code is in `events`."""

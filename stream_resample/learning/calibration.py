@@ -2,10 +2,10 @@
 
 The corrected log-probability of class c is, up to a constant,
 
-    slope * log score_c  -  trust * tilt_c(x)  -  log rate_c  +  bias_c
+    slope * log score_c  -  trust * log ratio_c(x)  -  log rate_c  +  bias_c
 
-`rate` is how much of the class the classifier learned lately, over how much there was. `tilt` is
-how the sampler departs from that rate at x. With a slope and trust of 1 and no bias, this divides
+`rate` is how much of the class the classifier learned lately, over how much there was. `ratio` is
+the sampler's rate at x over that mean. With a slope and trust of 1 and no bias, this divides
 the scores by the sampling rates. Those three are then fitted to an audit of unsampled events,
 which corrects for a classifier that lags the rates or is overconfident, and for samplers that have
 no rate to give.
@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_resample.engine.structs import Array, enlarged
-from stream_resample.learning.fitting import RATE, SCORE, TILT, fitted
+from stream_resample.kernels.structs import Array, enlarged
+from stream_resample.learning.fitting import RATE, RATIO, SCORE, fitted
 
 _AUDIT_SIZE = 2048
 _AUDITS_PER_MINORITY = 5
@@ -29,7 +29,9 @@ _SHORTEST_HORIZON = 1000
 _WIDEST = 700.0  # the exponential of this is finite
 _CERTAIN = 10.0  # log-odds past this count for less and less
 
-_Scored = tuple[dict[Any, float], dict[Any, float], int, float]  # scores, tilts, class, weight
+_Scored = tuple[
+    dict[Any, float], dict[Any, float], int, float
+]  # scores, rate_ratios, class, weight
 
 
 class _Audit:
@@ -50,10 +52,10 @@ class _Audit:
         if events:
             rows = np.arange(self._taken, self._taken + len(events)) % _AUDIT_SIZE
             self._taken += len(events)
-            scores, tilts, self.outcomes[rows], self.weights[rows] = zip(*events, strict=True)
+            scores, rate_ratios, self.outcomes[rows], self.weights[rows] = zip(*events, strict=True)
             for code, label in enumerate(labels):
                 self.terms[rows, SCORE, code] = [_softened_log(s.get(label, 0.0)) for s in scores]
-                self.terms[rows, TILT, code] = [tilt.get(label, 0.0) for tilt in tilts]
+                self.terms[rows, RATIO, code] = [each.get(label, 0.0) for each in rate_ratios]
             self.terms[rows, RATE] = rates
 
 
@@ -75,12 +77,14 @@ class Calibrator:
         self._slope = self._trust = 1.0
         self._offsets: dict[Any, float] = {}
 
-    def corrected(self, scores: dict[Any, float], tilts: dict[Any, float]) -> dict[Any, float]:
+    def corrected(
+        self, scores: dict[Any, float], rate_ratios: dict[Any, float]
+    ) -> dict[Any, float]:
         odds, total = {}, 0.0
         for label, score in scores.items():
             log = self._slope * _softened_log(score) + self._offsets.get(label, 0.0)
-            if tilts:
-                log -= self._trust * tilts.get(label, 0.0)
+            if rate_ratios:
+                log -= self._trust * rate_ratios.get(label, 0.0)
             odds[label] = value = math.exp(
                 log if -_WIDEST < log < _WIDEST else math.copysign(_WIDEST, log)
             )
@@ -89,7 +93,9 @@ class Calibrator:
             odds[label] /= total
         return odds
 
-    def audit(self, scores: dict[Any, float], tilts: dict[Any, float], y: Any, w: float) -> None:
+    def audit(
+        self, scores: dict[Any, float], rate_ratios: dict[Any, float], y: Any, w: float
+    ) -> None:
         """Note how an event was scored. It stands for those of its class since the last one."""
         code = self._codes.setdefault(y, len(self._codes))
         stride = self._strides.get(y, 1)
@@ -98,7 +104,7 @@ class Calibrator:
         self._seen[y] += stride * w
         self._fresh_events += stride
         if y in scores:
-            self._fresh.append((dict(scores), tilts, code, stride * w))
+            self._fresh.append((dict(scores), rate_ratios, code, stride * w))
         if self._fresh_events >= min(max(self._events // 8, 16), self._horizon / 2):
             self._refit()
 

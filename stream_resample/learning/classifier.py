@@ -2,19 +2,19 @@ from __future__ import annotations
 
 import copy
 import inspect
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from river import base, utils
 
 from stream_resample.errors import SettingsError
-from stream_resample.features.labels import Labels, checked_weight
-from stream_resample.features.reader import Reader
-from stream_resample.features.tables import features_table
-from stream_resample.flow.intake import take_in
+from stream_resample.events.containers import features_table
+from stream_resample.events.labels import checked_weight
 from stream_resample.learning.calibration import Calibrator
 from stream_resample.sample import Sample
 from stream_resample.samplers.base import Sampler
+from stream_resample.spelling import label_identity
 
 # These take `w` among their keyword arguments and then drop it (river 0.28).
 _IGNORE_WEIGHTS = {"ARFClassifier", "SRPClassifier"}
@@ -56,11 +56,11 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
         self.sampler = sampler
         self.classifier = classifier
         self.calibrate = calibrate
-        self._flow = sampler._flow
         self._takes_weights = _takes_weights(classifier)
-        if any(stage.engine.plan.weighs for stage in self._flow.stages):
+        if sampler.weighs_classes:
             self._require_weights()
         self._calibrator = Calibrator(sampler.window)
+        self._auditing = threading.RLock()
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, **kwargs: Any) -> None:
         if not self._takes_weights and checked_weight(w) != 1:
@@ -69,9 +69,10 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
         try:
             wait = waits[y]
         except (KeyError, TypeError):
-            wait = 0
+            y = self._class_of(y)
+            wait = waits.get(y, 0)
         if wait:
-            samples = self._flow.resample_one(x, y, w)
+            samples = self.sampler.resample_one(x, y, w)
             waits[y] = wait - 1
         else:
             samples = self._resample_with_audit(x, y, w)
@@ -80,20 +81,11 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = None, **kwargs: Any) -> None:
         """Learn a chunk event by event, so the model does not depend on how the stream is cut."""
-        flow = self._flow
-        # Checked against copies, so that a bad event stops the chunk before any of it is learned.
-        labels = Labels(self.sampler.minority or (), self.sampler.unlabelled or ())
-        labels.add(list(flow.labels.codes))
-        reader = Reader(flow.options)
-        reader.restore(flow.reader.kinds)
-        chunk = take_in(X, y, w, labels, reader if flow.measures else None, flow.next_index)
-        if not self._takes_weights and (chunk.batch.base_weight != 1).any():
+        events = list(self.sampler.checked_events(X, y, w))
+        if not self._takes_weights and any(weight != 1 for _, _, weight in events):
             self._require_weights()
-        end = flow.next_index + len(chunk.batch) + chunk.unlabelled
-        for event in chunk.batch:
-            flow.next_index = event.index  # past any unlabelled events
-            self.learn_one(event.x, event.y, event.base_weight, **kwargs)
-        flow.next_index = end
+        for event in events:
+            self.learn_one(*event, **kwargs)
 
     def flush(self) -> None:
         """Learn the events that the sampler still holds for lookahead."""
@@ -103,7 +95,7 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
         scores: dict[Any, float] = self.classifier.predict_proba_one(x, **kwargs)
         if not self.calibrate:
             return scores
-        return self._calibrator.corrected(scores, self._flow.tilts(x))
+        return self._calibrator.corrected(scores, self.sampler.log_rate_ratios(x))
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
         try:
@@ -134,27 +126,35 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
         return copy.deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_flow"}
+        return {name: value for name, value in vars(self).items() if name != "_auditing"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _flow=state["sampler"]._flow)
+        vars(self).update(state, _auditing=threading.RLock())
+
+    def _class_of(self, label: Any) -> Any:
+        """One spelling for each class. river's binary models cannot take "1" or "true" for 1."""
+        name = self.sampler.class_of(label)
+        is_binary = not getattr(self.classifier, "_multiclass", True)
+        if is_binary and isinstance(name, str) and label_identity(name) in (0, 1):
+            return label_identity(name)
+        return name
 
     def _resample_with_audit(self, x: dict[Any, Any], y: Any, w: float) -> Sequence[Sample]:
-        flow = self._flow
-        if flow.labels.is_unlabelled(y):
-            return flow.resample_one(x, y, w)
+        if y is None:
+            return self.sampler.resample_one(x, y, w)
         if not self.calibrate:
-            samples = flow.resample_one(x, y, w)
+            samples = self.sampler.resample_one(x, y, w)
             self._calibrator.waits[y] = _NEVER
             return samples
         # Scored before it is sampled or learned, as it would be in production.
-        tilts = flow.tilts(x)
-        samples = flow.resample_one(x, y, w)
+        ratios = self.sampler.log_rate_ratios(x)
+        samples = self.sampler.resample_one(x, y, w)
         try:
             scores = self.classifier.predict_proba_one(x)
         except NotImplementedError:
             scores = {}
-        self._calibrator.audit(scores, tilts, y, float(w))
+        with self._auditing:  # the fit is compiled, and must not see its arrays half grown
+            self._calibrator.audit(scores, ratios, y, float(w))
         return samples
 
     def _learn(self, samples: Iterable[Sample], kwargs: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """Fit the correction's slope, trust and biases: a small multinomial logistic regression.
 
-A fit is `[slope, trust, bias of each class...]`. `terms[event, SCORE | TILT | RATE, class]` holds
+A fit is `[slope, trust, bias of each class...]`. `terms[event, SCORE | RATIO | RATE, class]` holds
 what each audited event was scored with.
 """
 
@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from stream_resample.engine.compiled import compiled, kernel
-from stream_resample.engine.structs import Array
+from stream_resample.kernels.compiled import compiled, kernel
+from stream_resample.kernels.structs import Array
 
-SCORE, TILT, RATE = range(3)
+SCORE, RATIO, RATE = range(3)
 _PRIOR = (10.0, 10.0, 0.5)  # how hard slope, trust and each bias are pulled towards 1, 1 and 0
 _LOWEST_SLOPE = 0.05  # so that calibration never reverses or erases the ranking
 
@@ -80,7 +80,7 @@ def _add_event(
     classes, odds, mean = terms.shape[1], scratch[0], scratch[1]
     highest = -math.inf
     for c in range(classes):
-        odds[c] = fit[0] * terms[SCORE, c] - fit[1] * terms[TILT, c] - terms[RATE, c] + fit[2 + c]
+        odds[c] = fit[0] * terms[SCORE, c] - fit[1] * terms[RATIO, c] - terms[RATE, c] + fit[2 + c]
         highest = max(highest, odds[c])
     loss, total = highest - odds[y], 0.0
     for c in range(classes):
@@ -88,14 +88,14 @@ def _add_event(
         total += odds[c]
     mean[0] = mean[1] = 0.0
     for c in range(classes):
-        p, score, tilt = odds[c] / total, terms[SCORE, c], -terms[TILT, c]
+        p, score, ratio = odds[c] / total, terms[SCORE, c], -terms[RATIO, c]
         mean[0] += p * score
-        mean[1] += p * tilt
+        mean[1] += p * ratio
         mean[2 + c] = p
-        for i, term in ((0, score), (1, tilt), (2 + c, 1.0)):
+        for i, term in ((0, score), (1, ratio), (2 + c, 1.0)):
             gradient[i] += weight * (p - (c == y)) * term
             curvature[i, 0] += weight * p * term * score
-            curvature[i, 1] += weight * p * term * tilt
+            curvature[i, 1] += weight * p * term * ratio
             curvature[i, 2 + c] += weight * p * term
     for i in range(len(fit)):
         for j in range(len(fit)):

@@ -1,11 +1,10 @@
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.plan import Plan
-from stream_resample.engine.queries import count_rivals
-from stream_resample.engine.stream import Stream
-from stream_resample.engine.synthesis import Synthesis, new_synthesis, weigh
-from stream_resample.samplers.options import Neighbours
+from stream_resample.kernels.compiled import inlined
+from stream_resample.kernels.context import Context
+from stream_resample.options import Neighbours
+from stream_resample.pipeline.rule import RuleSpec
 from stream_resample.samplers.over import OverSampler
-from stream_resample.samplers.smote import interpolate
+from stream_resample.scoring.neighbours import count_rivals
+from stream_resample.selection.synthesis import Synthesis
 
 
 class ADASYN(OverSampler):
@@ -23,13 +22,10 @@ class ADASYN(OverSampler):
 
     n_neighbors: Neighbours = 5
 
-    def _plan(self) -> Plan:
-        rule = new_synthesis(self.n_neighbors, self.n_neighbors)
-        return self._synthesising(_judge, interpolate, rule)
+    def _spec(self) -> RuleSpec:
+        return self._synthesising(Synthesis(self.n_neighbors, self.n_neighbors), _difficulty)
 
 
 @inlined
-def _judge(stream: Stream, rule: Synthesis) -> bool:
-    if stream.protected:
-        weigh(stream, count_rivals(stream, rule.m))
-    return True
+def _difficulty(context: Context, rule: Synthesis) -> float:
+    return count_rivals(context, rule.m)

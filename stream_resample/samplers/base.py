@@ -1,28 +1,35 @@
-"""`Sampler`, the public interface, and the two things that it can be: a method or a chain."""
-
-from __future__ import annotations
+"""`Sampler`, the public interface, and `Chain`, which its `|` makes."""
 
 import copy
 import dataclasses
 import functools
 import os
-from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, NamedTuple, Self
 
+from pydantic import Field
 from river import base
 
-from stream_resample import storage
-from stream_resample.engine.engine import Engine
-from stream_resample.engine.plan import Plan
-from stream_resample.flow.finished import DataSet
-from stream_resample.flow.flow import ChainFlow, Flow
-from stream_resample.flow.report import Counts, FieldUse, counts_of, fields_of
+from stream_resample.atomic import replacing
+from stream_resample.errors import SavedStateError, SettingsError
+from stream_resample.events.labels import UNLABELLED
+from stream_resample.methods import CLASSES, sampler_class
+from stream_resample.options import Options
+from stream_resample.pipeline.engine import Engine
+from stream_resample.pipeline.offline import Dataset
+from stream_resample.pipeline.online import ChainPipeline, Pipeline
+from stream_resample.pipeline.report import Counts, FieldUse, counts_between, counts_of, fields_of
+from stream_resample.pipeline.saved import header, state
+from stream_resample.pipeline.saved.migration import migrated
 from stream_resample.sample import Batch, Sample
-from stream_resample.samplers.options import Options
-from stream_resample.storage import state
 
-if TYPE_CHECKING:
-    from stream_resample.samplers.chain import Chain
+# These describe the stream and not a method, so a chain has one value for each.
+_STREAM_OPTIONS = ("minority", "unlabelled", "features", "ignore", "categorical", "time")
+
+
+class SavedState(NamedTuple):
+    format: int
+    tree: state.Tree
 
 
 class Sampler(Options, base.Base):
@@ -55,56 +62,91 @@ class Sampler(Options, base.Base):
 
     def resample_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> Sequence[Sample]:
         """Take one event, and return those that are emitted now: none, one or several."""
-        return self._flow.resample_one(x, y, w)
+        return self._pipeline.resample_one(x, y, w)
 
-    def resample_many(self, X: Any, y: Any, w: Any = None) -> Batch:
-        """Take the next events of the stream, as an array, a data frame or a list of dicts."""
-        return self._flow.resample_many(X, y, w)
+    def resample_many(self, X: Any, y: Any, w: Any = None, *, originals: Any = None) -> Batch:
+        """Take the next events of the stream, as an array, a data frame or a list of dicts.
+
+        `originals` has something of the caller's for each event, such as its message. It is held
+        back and saved with the event, never read, and comes out as the sample's `original`.
+        """
+        return self._pipeline.resample_many(X, y, w, originals)
 
     def flush(self) -> Batch:
         """Judge the events that are held for lookahead. The stream may go on afterwards."""
-        return self._flow.flush()
+        return self._pipeline.flush()
 
     def fit_resample(self, X: Any, y: Any, w: Any = None) -> tuple[Any, Any]:
         """Resample a finished data set, as imbalanced-learn does, leaving the live stream alone.
 
         Rows stay in their order, with synthetic ones last. The whole `Batch` is left in `batch_`,
-        the use of each field in `fields_`, and the count of fallbacks in `fallbacks_`.
+        the counts in `counts_` and the use of each field in `fields_`.
         """
-        data = DataSet.read(self, X, y, w)
-        one_sided = data.protected.all()
-        data = data.keeping(data.minority_rows, shift=0.0) if one_sided else self._finish(data)
-        self.batch_, self.fields_ = data.batch, fields_of(data.reader, data.streams)
-        self.fallbacks_ = sum(stream.fallbacks for stream in data.streams)
-        return self.batch_.X, self.batch_.y
+        given = Dataset.read(self, X, y, w, self.reads_features)
+        two_sided = given.strata.protected.any() and not given.strata.protected.all()
+        data = self._offline(given) if two_sided else given.unsampled()
+        self.batch_ = batch = data.events.batch
+        self.counts_ = counts_between(given, data)
+        self.fallbacks_, self.fields_ = self.counts_.fallbacks, {}
+        if data.contexts:
+            self.fields_ = fields_of(data.encoder, data.contexts[0].fields, self.scale)
+        return batch.X, batch.y
 
     @property
     def counts(self) -> Counts:
-        return counts_of(self._flow)
+        """Of the live stream, or while that has had no event, of the last `fit_resample`."""
+        with self._pipeline.exclusive():
+            if self.is_fresh and "counts_" in vars(self):
+                return self.counts_
+            return counts_of(self._pipeline)
 
     @property
     def fields(self) -> dict[Hashable, FieldUse]:
         """How each field enters the distance, as of the last revision."""
-        streams = [stage.engine.stream for stage in self._flow.stages if stage.measures]
-        return fields_of(self._flow.reader, streams)
+        with self._pipeline.exclusive():
+            for stage in self._pipeline.stages:
+                if stage.measures:
+                    return fields_of(stage.encoder, stage.engine.context.fields, self.scale)
+            return {}
 
     @property
     def reads_features(self) -> bool:
         """False if the verdicts depend on the labels alone."""
-        plans = [stage.engine.plan for stage in self._flow.stages]
-        return any(plan.neighbours or plan.hint for plan in plans)
+        specs = [stage.engine.spec for stage in self._pipeline.stages]
+        return any(spec.neighbours or spec.model for spec in specs)
+
+    @property
+    def synthesises(self) -> bool:
+        """Whether it makes events of its own."""
+        return any(stage.engine.spec.grow for stage in self._pipeline.stages)
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether the live stream has had no event."""
+        return "_pipeline" not in vars(self) or not self._pipeline.next_index
+
+    @property
+    def weighs_classes(self) -> bool:
+        """Whether it changes `base_weight`."""
+        return any(step is not self and step.weighs_classes for step in self._methods())
+
+    @property
+    def pending(self) -> list[Sample]:
+        """The real events that wait for a verdict, in the order of their arrival."""
+        with self._pipeline.exclusive():
+            stages = reversed(self._pipeline.stages)
+            return [each for stage in stages for each in stage.pending() if not each.synthetic]
 
     @property
     def pending_indexes(self) -> set[int]:
-        """The events that wait for a verdict."""
-        pending = (stage.pending() for stage in self._flow.stages)
-        return {index for batch in pending for index in batch.index[~batch.synthetic].tolist()}
+        return {sample.index for sample in self.pending}
 
     @property
     def held_indexes(self) -> set[int]:
         """The events whose index may still be emitted: those pending, and possible parents."""
-        held = (stage.held.as_batch(stage.engine.held_positions()) for stage in self._flow.stages)
-        return {index for batch in held for index in batch.index.tolist()}
+        with self._pipeline.exclusive():
+            held = (s.held.as_batch(s.engine.held_positions()) for s in self._pipeline.stages)
+            return {index for batch in held for index in batch.index.tolist()}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -113,21 +155,64 @@ class Sampler(Options, base.Base):
             name: _plain(value) for name, value in self._options().items()
         }
 
+    def class_of(self, label: Any) -> Any:
+        """The spelling by which a label's class goes, or None if the label means unlabelled."""
+        labels = self._pipeline.labels
+        code = labels.code_of(label)
+        return label if code is None else None if code == UNLABELLED else labels.names[code]
+
+    def log_rate_ratios(self, x: Mapping[Any, Any]) -> dict[Any, float]:
+        """By majority class, the log of its keep probability at `x` over its mean one.
+
+        Empty if the probability does not depend on `x`. Changes no state.
+        """
+        return self._pipeline.log_rate_ratios(x)
+
+    def checked_events(self, X: Any, y: Any, w: Any = None) -> Iterator[tuple[Any, Any, float]]:
+        """A chunk as arguments for `resample_one`. If any event is bad, raises at once."""
+        return self._pipeline.checked_events(X, y, w)
+
+    def trust_counts(self, majority: Hashable | None = None) -> None:
+        """For finished input, whose labels the caller counts and checks.
+
+        With `majority`, that class is sampled from the first event, and no other ever is.
+        """
+        self._pipeline.trust_counts(majority)
+
+    def check_complete(self) -> None:
+        """For a stream that has ended: raise if its labels or fields do not fit the options."""
+        self._pipeline.check_complete()
+
+    def snapshot(self) -> SavedState:
+        return SavedState(header.FORMAT_VERSION, state.capture(self._pipeline))
+
+    def restore(self, saved: SavedState, originals: Mapping[int, Any] | None = None) -> None:
+        """Go back to a `snapshot`. See `storage.loads` for `originals`."""
+        pipeline = self._new_pipeline()
+        state.restore(pipeline, migrated(saved.tree, saved.format, self._methods()))
+        if originals:
+            for stage in pipeline.stages:
+                stage.held.attach(originals)
+        vars(self)["_pipeline"] = self._bound(pipeline)
+
+    def to_bytes(self) -> bytes:
+        return header.pack({"settings": self._recipe(), "state": self.snapshot().tree})
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state atomically. `stream_resample.load` reads it back."""
-        storage.save(self, path)
+        data = self.to_bytes()
+        with replacing(path) as draft:
+            draft.write_bytes(data)
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
         fresh = super().clone(new_params)
         if include_attributes:
-            state.restore(fresh._flow, copy.deepcopy(state.capture(self._flow)))
+            fresh.restore(copy.deepcopy(self.snapshot()))
         return fresh
 
-    def __or__(self, other: Sampler) -> Chain:
-        from stream_resample.samplers.chain import Chain
-
+    def __or__(self, other: "Sampler") -> "Chain":
         return Chain(steps=(self, other)) if isinstance(other, Sampler) else NotImplemented
 
     def __repr__(self) -> str:
@@ -135,16 +220,14 @@ class Sampler(Options, base.Base):
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "options": self._options(),
-            "format": storage.FORMAT_VERSION,
-            "state": state.capture(self._flow),
-        }
+        format, tree = self.snapshot()
+        fitted = {name: value for name, value in vars(self).items() if name == "counts_"}
+        return {"options": self._options(), "format": format, "state": tree, "fitted": fitted}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         self.__init__(**saved["options"])  # type: ignore[misc]
-        storage.check_version(saved["format"])
-        state.restore(self._flow, saved["state"])
+        self.restore(SavedState(saved["format"], saved["state"]))
+        vars(self).update(saved.get("fitted", {}))
 
     def _options(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -153,34 +236,94 @@ class Sampler(Options, base.Base):
         fields = self.__dataclass_fields__
         return {n: value for n, value in self._options().items() if value != fields[n].default}
 
+    def _recipe(self) -> dict[str, Any]:
+        name, options = type(self).__name__, self._options()
+        if name not in CLASSES or sampler_class(name) is not type(self):
+            raise SavedStateError(f"loading a {name} would mean running its code; use pickle")
+        if "steps" in options:
+            options["steps"] = [step._recipe() for step in options["steps"]]
+        return {"sampler": name, "options": options}
+
     @functools.cached_property
-    def _flow(self) -> Flow:
+    def _pipeline(self) -> Pipeline:
+        # Of two threads that come here at once, both get the first one's.
+        return self._bound(vars(self).setdefault("_pipeline", self._new_pipeline()))
+
+    def _new_pipeline(self) -> Pipeline:
         methods = self._methods()
-        kind = Flow if len(methods) == 1 else ChainFlow
+        kind = Pipeline if len(methods) == 1 else ChainPipeline
         return kind(methods[0], [method._engine() for method in methods])
 
-    def _methods(self) -> list[Method]:
+    def _bound(self, pipeline: Pipeline) -> Pipeline:
+        """Spare single events one call, which is a tenth of the time that they take."""
+        if type(self).resample_one is Sampler.resample_one:
+            vars(self)["resample_one"] = pipeline.resample_one
+        return pipeline
+
+    def _methods(self) -> list["Sampler"]:
         """The methods that a stream passes through. They agree on the stream's own options."""
-        raise NotImplementedError
-
-    def _finish(self, data: DataSet) -> DataSet:
-        raise NotImplementedError
-
-
-class Method(Sampler):
-    """A single rule. A subclass declares its options and fills in `_plan`."""
-
-    def _plan(self) -> Plan:
-        raise NotImplementedError
-
-    def _methods(self) -> list[Method]:
         return [self]
 
-    def _engine(self, finished: int = 0) -> Engine:
-        return Engine(self._plan(), self, getattr(self, "majority_per_minority", 1.0), finished)
+    def _engine(self) -> Engine:
+        raise NotImplementedError
 
-    def _finish(self, data: DataSet) -> DataSet:
-        return data.keeping(data.judge(self).kept)
+    def _offline(self, data: Dataset) -> Dataset:
+        for method in self._methods():
+            data = method._offline(data)
+        return data
+
+
+class Chain(Sampler):
+    """Samplers in a row: `a | b` is `Chain(steps=(a, b))`.
+
+    Class roles are decided once, on the chain's input. Each step has its own windows and lookahead,
+    counted in its own arrivals. Keep probabilities and class weights multiply, shifts add, and
+    indexes refer to the chain's input.
+
+    An option that the chain changes goes to every step. `minority`, `unlabelled`, `features`,
+    `ignore`, `categorical` and `time` describe the stream, so giving one to any step gives it to
+    all. The steps are copied, and the chain starts with no events.
+
+    Examples
+    --------
+    >>> from stream_resample import SMOTE, RandomUnderSampler
+    >>> RandomUnderSampler(majority_per_minority=10) | SMOTE(majority_per_minority=2)
+    RandomUnderSampler(majority_per_minority=10.0) | SMOTE(majority_per_minority=2.0)
+    """
+
+    steps: Annotated[tuple[Sampler, ...], Field(min_length=1)] = ()
+
+    def __post_init__(self) -> None:
+        if not self.steps:
+            raise SettingsError("steps is empty; a chain needs at least one sampler")
+        for step in self.steps:
+            if not step.is_fresh:
+                raise SettingsError(f"{step} has already seen events; put its clone() in the chain")
+        # Copies, since a step's estimator will learn from this chain's stream.
+        vars(self)["steps"] = tuple(type(s)(**copy.deepcopy(s._options())) for s in self.steps)
+        for name in _STREAM_OPTIONS:
+            values = [getattr(sampler, name) for sampler in (self, *self.steps)]
+            given = list(dict.fromkeys(value for value in values if value is not None))
+            if len(given) > 1:
+                raise SettingsError(f"a chain takes one {name}, but its steps have {given}")
+            vars(self)[name] = given[0] if given else None
+        super().__post_init__()
+
+    def _get_params(self) -> dict[str, Any]:
+        return super()._get_params() | {"steps": tuple(step.clone() for step in self.steps)}
+
+    def __repr__(self) -> str:
+        if self._changed_options().keys() <= {"steps", *_STREAM_OPTIONS}:
+            return " | ".join(map(repr, self.steps))
+        return super().__repr__()
+
+    def _methods(self) -> list[Sampler]:
+        shared = {n: value for n, value in self._changed_options().items() if n != "steps"}
+        methods = []
+        for number, step in enumerate(self.steps):
+            seed: dict[str, Any] = {} if self.seed is None else {"seed": self.seed + (number << 32)}
+            methods += dataclasses.replace(step, **shared | seed)._methods()
+        return methods
 
 
 def _plain(value: Any) -> Any:

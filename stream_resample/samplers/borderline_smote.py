@@ -1,24 +1,17 @@
 import math
 from typing import Any, Literal
 
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.lanes import copy_row
-from stream_resample.engine.plan import Plan
-from stream_resample.engine.queries import RIVALS, count_rivals, nearest
-from stream_resample.engine.shelf import NONE
-from stream_resample.engine.stream import Stream, uniform
-from stream_resample.engine.structs import Array
-from stream_resample.engine.synthesis import (
-    Synthesis,
-    blend,
-    make_due,
-    new_synthesis,
-    towards_neighbour,
-    weigh,
-)
-from stream_resample.samplers.options import Neighbours
+from stream_resample.kernels.compiled import inlined
+from stream_resample.kernels.context import Context, uniform
+from stream_resample.kernels.lanes import copy_row
+from stream_resample.kernels.queries import RIVALS, nearest
+from stream_resample.kernels.structs import Array
+from stream_resample.kernels.window import NONE
+from stream_resample.options import Neighbours
+from stream_resample.pipeline.rule import RuleSpec
 from stream_resample.samplers.over import OverSampler
-from stream_resample.samplers.smote import interpolate
+from stream_resample.scoring.neighbours import rival_share
+from stream_resample.selection.synthesis import Synthesis, blend, towards_neighbour, weigh
 
 # Notes on a seed in danger. Its rival may leave the window long before it leaves the store.
 _RIVAL_SHARE, _RIVAL_INDEX, _RIVAL_ROW = 1, 2, 3
@@ -46,54 +39,47 @@ class BorderlineSMOTE(OverSampler):
     m_neighbors: Neighbours = 10
     kind: Literal["borderline-1", "borderline-2"] = "borderline-1"
 
-    def _plan(self) -> Plan:
-        rule = new_synthesis(self.k_neighbors, self.m_neighbors)
+    def _spec(self) -> RuleSpec:
+        k, m = self.k_neighbors, self.m_neighbors
         if self.kind == "borderline-1":
-            return self._synthesising(_judge_1, interpolate, rule)
-        return self._synthesising(_judge_2, _make_2, rule, notes=lambda width: _RIVAL_ROW + width)
+            return self._synthesising(Synthesis(k, m), _danger, _learn_danger)
+        return self._synthesising(_WithRivals(k, m), _danger, _learn_rival, _towards_either_class)
+
+
+class _WithRivals(Synthesis):
+    def notes(self, width: int) -> int:
+        return _RIVAL_ROW + width
 
 
 @inlined
-def rival_share(stream: Stream, rule: Synthesis) -> float:
-    rivals = count_rivals(stream, rule.m)
-    return rivals / max(stream.found.count, 1)
+def _danger(context: Context, rule: Synthesis) -> float:
+    """The share of rivals among the neighbours, if that puts the event in danger."""
+    share = rival_share(context, rule.m)
+    return share if 0.5 <= share < 1 else 0.0
 
 
 @inlined
-def _judge_1(stream: Stream, rule: Synthesis) -> bool:
-    if stream.protected:
-        weigh(stream, 0.5 <= rival_share(stream, rule) < 1)
-    return True
+def _learn_danger(context: Context, rule: Synthesis, danger: float) -> None:
+    weigh(context, danger > 0)
 
 
 @inlined
-def _judge_2(stream: Stream, rule: Synthesis) -> bool:
-    if stream.protected:
-        share = rival_share(stream, rule)
-        in_danger = 0.5 <= share < 1
-        slot = weigh(stream, in_danger)
-        if in_danger and slot != NONE:
-            rival, notes = (
-                nearest(stream, stream.recent, RIVALS, 1).slots[0],
-                stream.stored.notes[slot],
-            )
-            notes[_RIVAL_SHARE], notes[_RIVAL_INDEX] = share, stream.recent.events[rival].index
-            copy_row(stream.recent.rows[rival], notes[_RIVAL_ROW:])
-    return True
-
-
-@inlined
-def _make_2(stream: Stream, rule: Synthesis) -> None:
-    make_due(stream, rule, _towards_either_class)
+def _learn_rival(context: Context, rule: Synthesis, danger: float) -> None:
+    slot = weigh(context, danger > 0)
+    if danger > 0 and slot != NONE:
+        rival = nearest(context, context.recent, RIVALS, 1).slots[0]
+        notes = context.stored.notes[slot]
+        notes[_RIVAL_SHARE], notes[_RIVAL_INDEX] = danger, context.recent.events[rival].index
+        copy_row(context.recent.rows[rival], notes[_RIVAL_ROW:])
 
 
 @inlined
 def _towards_either_class(
-    stream: Stream, rule: Synthesis, seed: int, emission: Any, row: Array
+    context: Context, rule: Synthesis, seed: int, emission: Any, row: Array
 ) -> None:
-    notes = stream.stored.notes[seed]
-    if math.isnan(notes[_RIVAL_SHARE]) or uniform(stream) >= notes[_RIVAL_SHARE]:
-        towards_neighbour(stream, rule, seed, emission, row, 1.0)
+    notes = context.stored.notes[seed]
+    if math.isnan(notes[_RIVAL_SHARE]) or uniform(context) >= notes[_RIVAL_SHARE]:
+        towards_neighbour(context, rule, seed, emission, row, 1.0)
     else:
         emission.partner_index = int(notes[_RIVAL_INDEX])
-        blend(stream, stream.stored.rows[seed], notes[_RIVAL_ROW:], uniform(stream) / 2, row)
+        blend(context, context.stored.rows[seed], notes[_RIVAL_ROW:], uniform(context) / 2, row)

@@ -1,14 +1,18 @@
-import math
+from typing import Any
 
 import numpy as np
 
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.plan import NoOptions, Plan
-from stream_resample.engine.selection import largest_rate
-from stream_resample.engine.stream import Stream
-from stream_resample.flow.finished import DataSet
-from stream_resample.samplers.base import Method
-from stream_resample.samplers.options import Mix
+from stream_resample.kernels.arithmetic import log
+from stream_resample.kernels.compiled import inlined
+from stream_resample.kernels.context import Context
+from stream_resample.kernels.rule import NoOptions
+from stream_resample.kernels.structs import Array
+from stream_resample.options import Mix
+from stream_resample.pipeline.rule import RuleSpec, no_score
+from stream_resample.samplers.method import Method
+from stream_resample.selection.budget import largest_rate
+from stream_resample.selection.chance import shift_of
+from stream_resample.selection.strata import Choice, Selection, Strata
 
 
 class ClassWeights(Method):
@@ -21,20 +25,25 @@ class ClassWeights(Method):
 
     majority_per_minority: Mix = 1.0
 
-    def _plan(self) -> Plan:
-        return Plan(_judge, weighs=True)
+    @property
+    def weighs_classes(self) -> bool:
+        return True
 
-    def _finish(self, data: DataSet) -> DataSet:
-        sizes = data.sizes
-        weight = max(1, sizes.max() / (self.majority_per_minority * sizes[data.protected].min()))
-        weights = np.where(data.protected[data.codes], weight, 1.0)
-        return data.keeping(np.arange(len(weights)), class_weight=weights, shift=math.log(weight))
+    def _spec(self) -> RuleSpec:
+        return RuleSpec(no_score, Selection(_weigh, _weigh_rows))
 
 
 @inlined
-def _judge(stream: Stream, rule: NoOptions) -> bool:
-    weight = 1 / largest_rate(stream)
-    stream.shift = math.log(weight)
-    if stream.protected:
-        stream.class_weight = weight
+def _weigh(context: Context, rule: NoOptions, score: float) -> bool:
+    weight = 1 / largest_rate(context)
+    context.shift = log(weight)
+    if context.protected:
+        context.class_weight = weight
     return True
+
+
+def _weigh_rows(scores: Array, strata: Strata, mix: float, generator: Any) -> Choice:
+    sizes, protected = strata.sizes, strata.protected
+    weight = max(1, sizes[~protected].max() / (mix * sizes[protected].sum()))
+    weights = np.where(protected[strata.codes], weight, 1.0)
+    return Choice(np.arange(len(weights)), shift=shift_of(weight), class_weight=weights)

@@ -1,10 +1,10 @@
 """Published methods that are two others in a row."""
 
-from stream_resample.samplers.base import Method
+from stream_resample.options import Count, Mix, Neighbours
+from stream_resample.samplers.base import Sampler
 from stream_resample.samplers.chain import Composite
 from stream_resample.samplers.condensed import CondensedNearestNeighbour
 from stream_resample.samplers.enn import EditedNearestNeighbours
-from stream_resample.samplers.options import Count, Mix, Neighbours
 from stream_resample.samplers.smote import SMOTE
 from stream_resample.samplers.tomek import TomekLinks
 
@@ -20,7 +20,7 @@ class OneSidedSelection(Composite):
     n_neighbors: Neighbours | None = None
     n_seeds_S: Count = 1
 
-    def _methods(self) -> list[Method]:
+    def _methods(self) -> list[Sampler]:
         condense = CondensedNearestNeighbour(
             n_neighbors=self.n_neighbors, n_seeds_S=self.n_seeds_S, **self._shared()
         )
@@ -47,7 +47,7 @@ class SMOTEENN(_CleanedSMOTE):
 
     n_neighbors: Neighbours = 3
 
-    def _methods(self) -> list[Method]:
+    def _methods(self) -> list[Sampler]:
         enn = EditedNearestNeighbours(n_neighbors=self.n_neighbors, **self._shared())
         return [self._smote(), enn]
 
@@ -61,5 +61,5 @@ class SMOTETomek(_CleanedSMOTE):
     keywords", 2003.
     """
 
-    def _methods(self) -> list[Method]:
+    def _methods(self) -> list[Sampler]:
         return [self._smote(), TomekLinks(**self._shared())]

@@ -1,14 +1,17 @@
 import numpy as np
 
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.plan import Plan
-from stream_resample.engine.queries import MINORITY, has_closer, nearest
-from stream_resample.engine.stream import Stream, own_point, remember
-from stream_resample.engine.structs import Array, Struct, struct
-from stream_resample.engine.tally import recent_minority
-from stream_resample.flow.finished import DataSet
-from stream_resample.samplers.base import Method
-from stream_resample.samplers.options import Count, Neighbours
+from stream_resample.kernels.balance import recent_minority
+from stream_resample.kernels.compiled import inlined
+from stream_resample.kernels.context import Context, own_point, remember
+from stream_resample.kernels.queries import MINORITY, has_closer, nearest
+from stream_resample.kernels.rule import Rule
+from stream_resample.kernels.structs import Array, struct
+from stream_resample.options import Count, Neighbours
+from stream_resample.pipeline.offline import Dataset, generator
+from stream_resample.pipeline.rule import Filled, RuleSpec
+from stream_resample.samplers.method import Method
+from stream_resample.selection.strata import Choice
+from stream_resample.selection.threshold import UNFLAGGED
 
 
 class CondensedNearestNeighbour(Method):
@@ -32,52 +35,63 @@ class CondensedNearestNeighbour(Method):
     n_neighbors: Neighbours | None = None
     n_seeds_S: Count = 1
 
-    def _plan(self) -> Plan:
+    def _spec(self) -> RuleSpec:
         rule = _Rule(k=self.n_neighbors or 1, seeds=self.n_seeds_S)
-        return Plan(_judge, rule, neighbours=rule.k, recent=True, fills_recent=False, stored=True)
+        return RuleSpec(
+            _is_redundant,
+            UNFLAGGED,
+            _store_if_kept,
+            rule,
+            neighbours=rule.k,
+            recent=Filled.BY_LEARN,
+            stored=Filled.ON_ARRIVAL,
+        )
 
-    def _finish(self, data: DataSet) -> DataSet:
-        generator = data.generator(self.seed)
-        stores = [self._condense(data, generator.permutation(r)) for r in data.majority_classes()]
-        return data.keeping(np.concatenate([data.minority_rows, *stores]))
+    def _offline(self, data: Dataset) -> Dataset:
+        shuffled = map(generator(self).permutation, data.strata.majority_classes())
+        stores = [self._condense(data, rows) for rows in shuffled]
+        return data.keeping(Choice(np.concatenate([data.strata.minority_rows, *stores])))
 
-    def _condense(self, data: DataSet, rows: Array) -> Array:
+    def _condense(self, data: Dataset, rows: Array) -> Array:
         """Pass over a class until its store classifies all of it rightly."""
-        store, rest = rows[: self.n_seeds_S], rows[self.n_seeds_S :]
+        kept, rest = rows[: self.n_seeds_S], rows[self.n_seeds_S :]
         while True:
-            order = np.concatenate([store, rest, data.minority_rows])
-            added = np.isin(rest, data.judge(self, order, seeds=len(store)).kept)
+            spec, order = self._spec(), np.concatenate([kept, rest, data.strata.minority_rows])
+            spec.rule.seeds = len(kept)
+            added = data.score(spec, self, order).scores[len(kept) : len(rows)] == 0
             if not added.any():
-                return np.concatenate([store, rest[: max(data.quota(1) - len(store), 0)]])
-            store, rest = np.concatenate([store, rest[added]]), rest[~added]
+                return np.concatenate([kept, rest[: max(data.strata.quota(1) - len(kept), 0)]])
+            kept, rest = np.concatenate([kept, rest[added]]), rest[~added]
 
 
 @struct
-class _Rule(Struct):
+class _Rule(Rule):
     k: int
     seeds: int
 
 
 @inlined
-def _judge(stream: Stream, rule: _Rule) -> bool:
-    if stream.protected:
-        return True
-    balance = 0 if stream.finished else min(recent_minority(stream.tally), stream.minority_window)
-    full = stream.recent.queues[stream.code].size >= max(rule.seeds, balance)
-    if full and _classified_rightly(stream, rule.k):
-        return False
-    remember(stream, stream.position)
-    return True
+def _is_redundant(context: Context, rule: _Rule) -> float:
+    enough = max(rule.seeds, min(recent_minority(context.balance), context.minority_window))
+    return context.recent.queues[context.code].size >= enough and _classified_rightly(
+        context, rule.k
+    )
 
 
 @inlined
-def _classified_rightly(stream: Stream, k: int) -> bool:
+def _store_if_kept(context: Context, rule: _Rule, redundant: float) -> None:
+    if redundant == 0:
+        remember(context, context.position)
+
+
+@inlined
+def _classified_rightly(context: Context, k: int) -> bool:
     winning = k // 2 + 1
     blocking = k - winning + 1
-    rivals = nearest(stream, stream.stored, MINORITY, blocking)
+    rivals = nearest(context, context.stored, MINORITY, blocking)
     if rivals.count < blocking:
         return True
     squared = rivals.squared[blocking - 1]
-    rival = stream.stored.events[rivals.slots[blocking - 1]].position
-    point = own_point(stream)
-    return has_closer(stream, stream.code, winning, point, stream.position, squared, rival)
+    rival = context.stored.events[rivals.slots[blocking - 1]].position
+    point = own_point(context)
+    return has_closer(context, context.code, winning, point, context.position, squared, rival)

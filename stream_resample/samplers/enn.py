@@ -1,12 +1,14 @@
 from typing import Literal
 
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.plan import Plan
-from stream_resample.engine.queries import outvoted, surrounded
-from stream_resample.engine.stream import Stream
-from stream_resample.engine.structs import Struct, struct
-from stream_resample.samplers.base import Method
-from stream_resample.samplers.options import Neighbours
+from stream_resample.kernels.compiled import inlined
+from stream_resample.kernels.context import Context
+from stream_resample.kernels.rule import Rule
+from stream_resample.kernels.structs import struct
+from stream_resample.options import Neighbours
+from stream_resample.pipeline.rule import Filled, RuleSpec
+from stream_resample.samplers.method import Method
+from stream_resample.scoring.neighbours import outvoted, surrounded
+from stream_resample.selection.threshold import UNFLAGGED
 
 
 class EditedNearestNeighbours(Method):
@@ -36,19 +38,19 @@ class EditedNearestNeighbours(Method):
     n_neighbors: Neighbours = 3
     kind_sel: Literal["all", "mode"] = "all"
 
-    def _plan(self) -> Plan:
+    def _spec(self) -> RuleSpec:
         rule = _Rule(k=self.n_neighbors, unanimous=self.kind_sel == "all")
-        return Plan(_judge, rule, neighbours=self.n_neighbors, recent=True)
+        return RuleSpec(
+            _is_noise, UNFLAGGED, rule=rule, neighbours=rule.k, recent=Filled.ON_ARRIVAL
+        )
 
 
 @struct
-class _Rule(Struct):
+class _Rule(Rule):
     k: int
     unanimous: bool
 
 
 @inlined
-def _judge(stream: Stream, rule: _Rule) -> bool:
-    if stream.protected:
-        return True
-    return surrounded(stream, rule.k) if rule.unanimous else not outvoted(stream, rule.k)
+def _is_noise(context: Context, rule: _Rule) -> float:
+    return not surrounded(context, rule.k) if rule.unanimous else outvoted(context, rule.k)

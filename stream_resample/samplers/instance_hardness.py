@@ -6,17 +6,20 @@ from typing import Any
 
 from river import base
 
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.plan import Plan
-from stream_resample.engine.queries import count_rivals, surrounded
-from stream_resample.engine.selection import ranks_within_quota, turn
-from stream_resample.engine.stream import Stream, own_row
-from stream_resample.engine.structs import Struct, struct
 from stream_resample.errors import SettingsError
-from stream_resample.features.values import kind_of
-from stream_resample.flow.finished import DataSet
-from stream_resample.samplers.base import Method
-from stream_resample.samplers.options import Mix, Neighbours
+from stream_resample.events.records import flatten
+from stream_resample.events.values import plain
+from stream_resample.kernels.compiled import inlined
+from stream_resample.kernels.context import Context, own_row
+from stream_resample.kernels.rule import NoOptions, Rule
+from stream_resample.kernels.structs import struct
+from stream_resample.options import Mix, Neighbours
+from stream_resample.pipeline.offline import Dataset
+from stream_resample.pipeline.rule import Filled, RuleSpec
+from stream_resample.samplers.method import Method
+from stream_resample.scoring.neighbours import count_rivals, surrounded
+from stream_resample.selection.rank import LOWEST_SCORES, turn
+from stream_resample.spelling import label_identity
 
 
 class InstanceHardnessThreshold(Method):
@@ -31,8 +34,7 @@ class InstanceHardnessThreshold(Method):
     estimator
         A river classifier to use instead of neighbours. Hardness is then one minus the probability
         that it gives an event's label, before it learns the event. It sees neither ignored fields
-        nor missing values. If it raises, it keeps what it had learned of that chunk. Such a sampler
-        can be pickled, but not saved.
+        nor missing values. Such a sampler can be pickled, but not saved.
 
     References
     ----------
@@ -48,39 +50,44 @@ class InstanceHardnessThreshold(Method):
         if self.estimator is not None and not hasattr(self.estimator, "predict_proba_one"):
             raise SettingsError(f"estimator must be a river classifier, not {self.estimator}")
 
-    def _plan(self) -> Plan:
+    def _spec(self) -> RuleSpec:
+        if self.estimator is not None:
+            return RuleSpec(_as_the_model_says, LOWEST_SCORES, model=self._hardness_then_learn)
         rule = _Rule(k=self.n_neighbors)
-        if self.estimator is None:
-            return Plan(_judge, rule, neighbours=rule.k, recent=True, scores=True)
-        hint = functools.partial(_hardness_then_learn, self)
-        return Plan(_judge_by_hint, rule, scores=True, hint=hint)
+        return RuleSpec(
+            _hardness, LOWEST_SCORES, rule=rule, neighbours=rule.k, recent=Filled.ON_ARRIVAL
+        )
 
-    def _finish(self, data: DataSet) -> DataSet:
+    def _offline(self, data: Dataset) -> Dataset:
         # A copy, so that the live stream's estimator learns nothing here.
         method = dataclasses.replace(self, estimator=copy.deepcopy(self.estimator))
-        return data.keeping_lowest(data.judge(method).scores, self.majority_per_minority)
+        return Method._offline(method, data)
 
+    def _hardness_then_learn(self, event: Mapping[Any, Any], label: Any) -> float:
+        estimator: Any = self.estimator
+        fields, y = flatten(event), self._first_spellings.setdefault(label_identity(label), label)
+        x = {n: plain(v) for n, v in fields.items() if self.field_choice.reads(n, fields)}
+        x = {name: value for name, value in x.items() if value is not None}
+        hardness: float = 1 - estimator.predict_proba_one(x).get(y, 0.0)
+        estimator.learn_one(x, y)
+        return hardness
 
-def _hardness_then_learn(sampler: Any, event: Mapping[Any, Any], y: Any) -> float:
-    x = {n: v for n, v in event.items() if sampler.reads(n) and kind_of(v) is not None}
-    hardness: float = 1 - sampler.estimator.predict_proba_one(x).get(y, 0.0)
-    sampler.estimator.learn_one(x, y)
-    return hardness
+    @functools.cached_property
+    def _first_spellings(self) -> dict[Any, Any]:
+        return {label_identity(label): label for label in self._pipeline.labels.names}
 
 
 @struct
-class _Rule(Struct):
+class _Rule(Rule):
     k: int
 
 
 @inlined
-def _judge(stream: Stream, rule: _Rule) -> bool:
-    if stream.protected:
-        return True
-    rivals = 0 if surrounded(stream, rule.k) else count_rivals(stream, rule.k)
-    return ranks_within_quota(stream, rivals + turn(stream) / 2)
+def _hardness(context: Context, rule: _Rule) -> float:
+    rivals = 0 if surrounded(context, rule.k) else count_rivals(context, rule.k)
+    return rivals + turn(context) / 2
 
 
 @inlined
-def _judge_by_hint(stream: Stream, rule: _Rule) -> bool:
-    return stream.protected or ranks_within_quota(stream, own_row(stream)[0])
+def _as_the_model_says(context: Context, rule: NoOptions) -> float:
+    return own_row(context)[0]  # type: ignore[no-any-return]

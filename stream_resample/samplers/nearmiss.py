@@ -1,17 +1,20 @@
+import math
 from typing import Literal
 
 import numpy as np
 
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.plan import Plan
-from stream_resample.engine.queries import MAJORITY, MINORITY, farthest, mean_distance, nearest
-from stream_resample.engine.reverse import is_minority_neighbour
-from stream_resample.engine.selection import ranks_within_quota
-from stream_resample.engine.stream import Stream
-from stream_resample.engine.structs import Struct, struct
-from stream_resample.flow.finished import DataSet
-from stream_resample.samplers.base import Method
-from stream_resample.samplers.options import Mix, Neighbours
+from stream_resample.kernels.compiled import inlined
+from stream_resample.kernels.context import Context
+from stream_resample.kernels.queries import MAJORITY, MINORITY, farthest, nearest
+from stream_resample.kernels.rule import Rule
+from stream_resample.kernels.structs import struct
+from stream_resample.options import Mix, Neighbours
+from stream_resample.pipeline.offline import Dataset, generator
+from stream_resample.pipeline.rule import Filled, RuleSpec
+from stream_resample.samplers.method import Method
+from stream_resample.scoring.neighbours import mean_distance
+from stream_resample.scoring.reverse import is_minority_neighbour
+from stream_resample.selection.rank import LOWEST_SCORES
 
 
 class NearMiss(Method):
@@ -20,7 +23,8 @@ class NearMiss(Method):
     An event's score is a mean distance to `n_neighbors` of the stored minority events. It is kept
     if the score ranks, among its class's scores in the last `window` events, within the number
     that `majority_per_minority` allows. Until a minority event is stored, all scores tie.
-    During the first window, only the last quarter of the scores so far count.
+    During the first window, only the last quarter of the scores so far count. The number shrinks
+    or grows to make up for any departure from the mix.
 
     This hard rule often hurts a model; `SoftNearMiss` is the one to train on.
 
@@ -41,56 +45,48 @@ class NearMiss(Method):
     n_neighbors_ver3: Neighbours = 3
     majority_per_minority: Mix = 1.0
 
-    def _plan(self) -> Plan:
+    def _spec(self) -> RuleSpec:
         rule = _Rule(k=self.n_neighbors, shortlist=self.n_neighbors_ver3)
-        return Plan(
-            (_judge_1, _judge_2, _judge_3)[self.version - 1],
-            rule,
+        return RuleSpec(
+            (_to_the_nearest, _to_the_farthest, _among_the_shortlisted)[self.version - 1],
+            LOWEST_SCORES,
+            rule=rule,
             neighbours=max(rule.k, rule.shortlist),
-            recent=self.version == 3,
-            stored=True,
-            scores=True,
+            recent=Filled.ON_ARRIVAL if self.version == 3 else Filled.NEVER,
+            stored=Filled.ON_ARRIVAL,
         )
 
-    def _finish(self, data: DataSet) -> DataSet:
-        scores = np.empty(len(data.codes))
-        for majority in data.majority_classes():
-            rows = np.union1d(majority, data.minority_rows)
-            scores[rows] = data.judge(self, rows).scores
-        return data.keeping_lowest(scores, self.majority_per_minority)
+    def _offline(self, data: Dataset) -> Dataset:
+        scores, strata = np.empty(len(data)), data.strata
+        for majority in strata.majority_classes():  # each has a shortlist of its own
+            rows = np.union1d(majority, strata.minority_rows)
+            scores[rows] = data.score(self._spec(), self, rows).scores
+        return data.keeping(LOWEST_SCORES.offline(scores, strata, self._mix, generator(self)))
 
 
 @struct
-class _Rule(Struct):
+class _Rule(Rule):
     k: int
     shortlist: int
 
 
 @inlined
-def _judge_1(stream: Stream, rule: _Rule) -> bool:
-    return stream.protected or ranks_within_quota(
-        stream, mean_distance(nearest(stream, stream.stored, MINORITY, rule.k))
-    )
+def _to_the_nearest(context: Context, rule: _Rule) -> float:
+    return mean_distance(nearest(context, context.stored, MINORITY, rule.k))
 
 
 @inlined
-def _judge_2(stream: Stream, rule: _Rule) -> bool:
-    return stream.protected or ranks_within_quota(
-        stream, mean_distance(farthest(stream, stream.stored, MINORITY, rule.k))
-    )
+def _to_the_farthest(context: Context, rule: _Rule) -> float:
+    return mean_distance(farthest(context, context.stored, MINORITY, rule.k))
 
 
 @inlined
-def _judge_3(stream: Stream, rule: _Rule) -> bool:
-    if stream.protected:
-        return True
-    if not is_minority_neighbour(stream, stream.stored, MAJORITY, rule.shortlist, _any):
-        return False
-    return ranks_within_quota(
-        stream, -mean_distance(nearest(stream, stream.stored, MINORITY, rule.k))
-    )
+def _among_the_shortlisted(context: Context, rule: _Rule) -> float:
+    if not is_minority_neighbour(context, context.stored, MAJORITY, rule.shortlist, _any):
+        return math.nan
+    return -_to_the_nearest(context, rule)
 
 
 @inlined
-def _any(stream: Stream, code: int, k: int) -> bool:
+def _any(context: Context, code: int, k: int) -> bool:
     return True

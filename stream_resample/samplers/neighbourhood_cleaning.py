@@ -1,11 +1,14 @@
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.plan import Plan
-from stream_resample.engine.queries import EVERYONE, outvoted, vote
-from stream_resample.engine.reverse import is_minority_neighbour
-from stream_resample.engine.stream import Stream
-from stream_resample.engine.structs import Struct, struct
-from stream_resample.samplers.base import Method
-from stream_resample.samplers.options import Amount, Neighbours
+from stream_resample.kernels.compiled import inlined
+from stream_resample.kernels.context import Context
+from stream_resample.kernels.queries import EVERYONE
+from stream_resample.kernels.rule import Rule
+from stream_resample.kernels.structs import struct
+from stream_resample.options import Amount, Neighbours
+from stream_resample.pipeline.rule import Filled, RuleSpec
+from stream_resample.samplers.method import Method
+from stream_resample.scoring.neighbours import outvoted, vote
+from stream_resample.scoring.reverse import is_minority_neighbour
+from stream_resample.selection.threshold import UNFLAGGED
 
 
 class NeighbourhoodCleaningRule(Method):
@@ -30,31 +33,31 @@ class NeighbourhoodCleaningRule(Method):
     n_neighbors: Neighbours = 3
     threshold_cleaning: Amount = 0.5
 
-    def _plan(self) -> Plan:
+    def _spec(self) -> RuleSpec:
         rule = _Rule(k=self.n_neighbors, threshold=self.threshold_cleaning)
-        return Plan(_judge, rule, neighbours=self.n_neighbors, recent=True)
+        return RuleSpec(
+            _does_harm, UNFLAGGED, rule=rule, neighbours=rule.k, recent=Filled.ON_ARRIVAL
+        )
 
 
 @struct
-class _Rule(Struct):
+class _Rule(Rule):
     k: int
     threshold: float
 
 
 @inlined
-def _judge(stream: Stream, rule: _Rule) -> bool:
-    if stream.protected:
+def _does_harm(context: Context, rule: _Rule) -> float:
+    if outvoted(context, rule.k):
         return True
-    if outvoted(stream, rule.k):
-        return False
-    classes, minority = stream.tally.classes, 0
+    classes, minority = context.balance.classes, 0
     for code in range(len(classes)):
         minority += classes[code].seen * classes[code].minority
-    if classes[stream.code].seen <= rule.threshold * minority:
-        return True
-    return not is_minority_neighbour(stream, stream.recent, EVERYONE, rule.k, _misclassified)
+    if classes[context.code].seen <= rule.threshold * minority:
+        return False
+    return is_minority_neighbour(context, context.recent, EVERYONE, rule.k, _misclassified)
 
 
 @inlined
-def _misclassified(stream: Stream, code: int, k: int) -> bool:
-    return vote(stream, stream.recent, stream.found, k - 1, code) != code
+def _misclassified(context: Context, code: int, k: int) -> bool:
+    return vote(context, context.recent, context.found, k - 1, code) != code

@@ -5,13 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from stream_resample.engine import synthesis
-from stream_resample.engine.engine import Output
-from stream_resample.engine.loop import Judge, Make
-from stream_resample.engine.plan import Plan
-from stream_resample.flow.finished import DataSet
-from stream_resample.samplers.base import Method
-from stream_resample.samplers.options import Mix
+from stream_resample.kernels.compiled import inlined
+from stream_resample.kernels.context import Context
+from stream_resample.kernels.structs import Array
+from stream_resample.options import Mix
+from stream_resample.pipeline.offline import Dataset, generator
+from stream_resample.pipeline.rule import Filled, Grow, Learn, RuleSpec, Score, Side, no_score
+from stream_resample.samplers.method import Method
+from stream_resample.selection.strata import Choice, Selection, Strata
+from stream_resample.selection.synthesis import Synthesis, interpolate, learn_weight
+
+_FEW_TO_GROW = 6  # as imbalanced-learn's SMOTE needs
+
+
+@inlined
+def _keep(context: Context, rule: Synthesis, score: float) -> bool:
+    return True
+
+
+def _keep_rows(scores: Array, strata: Strata, mix: float, generator: Any) -> Choice:
+    return Choice(np.arange(len(scores)))
+
+
+_KEEP_ALL = Selection(_keep, _keep_rows)
 
 
 class OverSampler(Method):
@@ -19,32 +35,37 @@ class OverSampler(Method):
 
     majority_per_minority: Mix = 1.0
 
-    def _synthesising(self, judge: Judge, make: Make, rule: Any, **more: Any) -> Plan:
-        """A plan that uses the plain window only if `rule.m` neighbours decide a seed's weight."""
-        more.setdefault("notes", lambda width: 1)
-        return Plan(
-            judge,
+    def _synthesising(
+        self,
+        rule: Synthesis,
+        score: Score = no_score,
+        learn: Learn = learn_weight,
+        grow: Grow = interpolate,
+        select: Selection = _KEEP_ALL,
+    ) -> RuleSpec:
+        """The plain window is used only if `rule.m` neighbours decide a seed's weight."""
+        return RuleSpec(
+            score,
+            select,
+            learn,
             rule,
-            make=make,
+            Side.MINORITY,
+            grow,
             neighbours=max(rule.k, rule.m),
-            recent=rule.m > 0,
-            stored=True,
-            resize=synthesis.resize,
-            **more,
+            recent=Filled.ON_ARRIVAL if rule.m else Filled.NEVER,
+            stored=Filled.ON_ARRIVAL,
         )
 
-    def _finish(self, data: DataSet) -> DataSet:
-        return data.keeping(np.arange(len(data.codes)), self._make_up_shortfalls(data))
+    def _offline(self, data: Dataset) -> Dataset:
+        spec, counts = self._spec(), shortfalls(data.strata, self._mix)
+        scored = data.score(spec, self)
+        choice = spec.select.offline(scored.scores, data.strata, self._mix, generator(self))
+        return data.keeping(choice, scored.synthesise(counts.tolist()))
 
-    def _shortfalls(self, data: DataSet) -> Any:
-        """By class. All smaller classes grow, as in imbalanced-learn, or the named ones."""
-        sizes = data.sizes
-        grows = sizes < sizes.max() if self.minority is None else data.protected
-        target = math.floor(sizes.max() / self.majority_per_minority + 1e-9)
-        return np.maximum(target - sizes, 0) * grows
 
-    def _make_up_shortfalls(self, data: DataSet) -> Output:
-        shortfalls = self._shortfalls(data)
-        engine = data.protecting(shortfalls > 0).judge(self).engine
-        engine.plan.revised(engine.stream)
-        return engine.synthesise(shortfalls.tolist())
+def shortfalls(strata: Strata, mix: float) -> Array:
+    """By class. Each minority class grows, as in imbalanced-learn, but for a few stray labels."""
+    sizes = strata.sizes
+    stray = sizes < min(_FEW_TO_GROW, sizes[strata.protected].max() / 10)
+    target = math.floor(sizes.max() / mix + 1e-9)
+    return np.maximum(target - sizes, 0) * (strata.protected & ~stray)  # type: ignore[no-any-return]

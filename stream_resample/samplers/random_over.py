@@ -1,16 +1,17 @@
-import math
 from typing import Any
 
 import numpy as np
 
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.plan import Plan
-from stream_resample.engine.selection import largest_rate
-from stream_resample.engine.stream import Stream
-from stream_resample.engine.structs import Array
-from stream_resample.engine.synthesis import Synthesis, allowance, make_due, new_synthesis, weigh
-from stream_resample.flow.finished import DataSet
-from stream_resample.samplers.over import OverSampler
+from stream_resample.kernels.arithmetic import log
+from stream_resample.kernels.compiled import inlined
+from stream_resample.kernels.context import Context
+from stream_resample.kernels.structs import Array
+from stream_resample.pipeline.rule import RuleSpec
+from stream_resample.samplers.over import OverSampler, shortfalls
+from stream_resample.selection.budget import largest_rate
+from stream_resample.selection.chance import shift_of
+from stream_resample.selection.strata import Choice, Selection, Strata
+from stream_resample.selection.synthesis import Synthesis, allowance
 
 
 class RandomOverSampler(OverSampler):
@@ -22,28 +23,22 @@ class RandomOverSampler(OverSampler):
     No feature is read.
     """
 
-    def _plan(self) -> Plan:
-        return self._synthesising(_judge, _make, new_synthesis())
-
-    def _finish(self, data: DataSet) -> DataSet:
-        growth = (self._shortfalls(data) / np.maximum(data.sizes, 1)).max()
-        made = self._make_up_shortfalls(data)
-        return data.keeping(np.arange(len(data.codes)), made, shift=math.log1p(growth))
+    def _spec(self) -> RuleSpec:
+        return self._synthesising(Synthesis(), grow=_copy, select=Selection(_keep, _keep_rows))
 
 
 @inlined
-def _judge(stream: Stream, rule: Synthesis) -> bool:
-    if stream.protected:
-        weigh(stream, 1.0)
-    stream.shift = abs(math.log(largest_rate(stream))) if allowance(stream) >= 1 else 0.0
+def _keep(context: Context, rule: Synthesis, score: float) -> bool:
+    context.shift = abs(log(largest_rate(context))) if allowance(context) >= 1 else 0.0
     return True
 
 
-@inlined
-def _make(stream: Stream, rule: Synthesis) -> None:
-    make_due(stream, rule, _copy)
+def _keep_rows(scores: Array, strata: Strata, mix: float, generator: Any) -> Choice:
+    main = np.argmax(strata.sizes * strata.protected)
+    growth = shortfalls(strata, mix)[main] / strata.sizes[main]
+    return Choice(np.arange(len(scores)), shift=shift_of(1 + growth))
 
 
 @inlined
-def _copy(stream: Stream, rule: Synthesis, seed: int, emission: Any, row: Array) -> None:
+def _copy(context: Context, rule: Synthesis, seed: int, emission: Any, row: Array) -> None:
     """A copy differs from its seed in nothing."""

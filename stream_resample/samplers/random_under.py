@@ -1,12 +1,7 @@
-import numpy as np
-
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.plan import NoOptions, Plan
-from stream_resample.engine.selection import class_rate, coin, largest_rate
-from stream_resample.engine.stream import Stream, uniform
-from stream_resample.flow.finished import DataSet
-from stream_resample.samplers.base import Method
-from stream_resample.samplers.options import Mix
+from stream_resample.options import Mix
+from stream_resample.pipeline.rule import RuleSpec, Side, no_score
+from stream_resample.samplers.method import Method
+from stream_resample.selection.chance import AT_RANDOM
 
 
 class RandomUnderSampler(Method):
@@ -26,14 +21,5 @@ class RandomUnderSampler(Method):
 
     majority_per_minority: Mix = 1.0
 
-    def _plan(self) -> Plan:
-        return Plan(_judge)
-
-    def _finish(self, data: DataSet) -> DataSet:
-        return data.keeping_by_chance(np.ones(len(data.codes)), self)
-
-
-@inlined
-def _judge(stream: Stream, rule: NoOptions) -> bool:
-    rate = largest_rate(stream) if stream.protected else class_rate(stream, stream.code)
-    return coin(stream, rate, uniform(stream))
+    def _spec(self) -> RuleSpec:
+        return RuleSpec(no_score, AT_RANDOM, scores=Side.BOTH)

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from stream_resample.flow.finished import DataSet
-from stream_resample.samplers.base import Method
+from stream_resample.options import Count, Neighbours
+from stream_resample.pipeline.offline import Dataset
+from stream_resample.samplers.base import Sampler
 from stream_resample.samplers.chain import Composite
 from stream_resample.samplers.enn import EditedNearestNeighbours
-from stream_resample.samplers.options import Count, Neighbours
 
 STREAM_ROUNDS = 5
 
@@ -16,7 +16,7 @@ STREAM_ROUNDS = 5
 class _Rounds(Composite):
     kind_sel: Literal["all", "mode"] = "all"
 
-    def _round(self, n_neighbors: int) -> Method:
+    def _round(self, n_neighbors: int) -> Sampler:
         return EditedNearestNeighbours(
             n_neighbors=n_neighbors, kind_sel=self.kind_sel, **self._shared()
         )
@@ -37,13 +37,13 @@ class RepeatedEditedNearestNeighbours(_Rounds):
     n_neighbors: Neighbours = 3
     max_iter: Count = 100
 
-    def _methods(self) -> list[Method]:
+    def _methods(self) -> list[Sampler]:
         return [self._round(self.n_neighbors)] * min(self.max_iter, STREAM_ROUNDS)
 
-    def _finish(self, data: DataSet) -> DataSet:
+    def _offline(self, data: Dataset) -> Dataset:
         for _ in range(self.max_iter):
-            before, data = data, self._round(self.n_neighbors)._finish(data)
-            if len(data.codes) == len(before.codes) or _smallest_majority(data) < data.quota(1):
+            before, data = data, self._round(self.n_neighbors)._offline(data)
+            if len(data) == len(before) or _smallest_majority(data) < data.strata.quota(1):
                 break
         return data
 
@@ -64,16 +64,16 @@ class AllKNN(_Rounds):
     n_neighbors: Annotated[Neighbours, Field(le=50)] = 3  # each has a window of its own
     allow_minority: bool = False
 
-    def _methods(self) -> list[Method]:
+    def _methods(self) -> list[Sampler]:
         return [self._round(k) for k in range(1, self.n_neighbors + 1)]
 
-    def _finish(self, data: DataSet) -> DataSet:
+    def _offline(self, data: Dataset) -> Dataset:
         for method in self._methods():
-            data = method._finish(data)
-            if _smallest_majority(data) < (1 if self.allow_minority else data.quota(1)):
+            data = method._offline(data)
+            if _smallest_majority(data) < (1 if self.allow_minority else data.strata.quota(1)):
                 break
         return data
 
 
-def _smallest_majority(data: DataSet) -> int:
-    return int(data.sizes[~data.protected].min())
+def _smallest_majority(data: Dataset) -> int:
+    return int(data.strata.sizes[~data.strata.protected].min())

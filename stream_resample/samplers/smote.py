@@ -1,18 +1,7 @@
-from typing import Any
-
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.plan import Plan
-from stream_resample.engine.stream import Stream
-from stream_resample.engine.structs import Array
-from stream_resample.engine.synthesis import (
-    Synthesis,
-    make_due,
-    new_synthesis,
-    towards_neighbour,
-    weigh,
-)
-from stream_resample.samplers.options import Neighbours
+from stream_resample.options import Neighbours
+from stream_resample.pipeline.rule import RuleSpec
 from stream_resample.samplers.over import OverSampler
+from stream_resample.selection.synthesis import Synthesis
 
 
 class SMOTE(OverSampler):
@@ -37,22 +26,5 @@ class SMOTE(OverSampler):
 
     k_neighbors: Neighbours = 5
 
-    def _plan(self) -> Plan:
-        return self._synthesising(_judge, interpolate, new_synthesis(self.k_neighbors))
-
-
-@inlined
-def _judge(stream: Stream, rule: Synthesis) -> bool:
-    if stream.protected:
-        weigh(stream, 1.0)
-    return True
-
-
-@inlined
-def interpolate(stream: Stream, rule: Synthesis) -> None:
-    make_due(stream, rule, _between)
-
-
-@inlined
-def _between(stream: Stream, rule: Synthesis, seed: int, emission: Any, row: Array) -> None:
-    towards_neighbour(stream, rule, seed, emission, row, 1.0)
+    def _spec(self) -> RuleSpec:
+        return self._synthesising(Synthesis(self.k_neighbors))

@@ -1,33 +1,43 @@
-import functools
 import math
+from typing import Any
 
 import numpy as np
 
-from stream_resample.engine.chance import unit_interval
-from stream_resample.engine.compiled import compiled, inlined, kernel
-from stream_resample.engine.metric import place
-from stream_resample.engine.plan import Plan
-from stream_resample.engine.queries import MAJORITY, MINORITY, mean_distance, search
-from stream_resample.engine.selection import coin
-from stream_resample.engine.shelf import NONE, live_slots, oldest_slot
-from stream_resample.engine.stream import Stream, own_point, store, uniform
-from stream_resample.engine.structs import Array, Struct, struct
-from stream_resample.engine.tilting import (
-    Tilting,
-    keep_probability,
-    new_tilting,
-    pooled_rate,
-    record,
-    retune_if_due,
+from stream_resample.kernels.arithmetic import log
+from stream_resample.kernels.chance import unit_interval
+from stream_resample.kernels.compiled import compiled, inlined, kernel
+from stream_resample.kernels.context import Context, own_point, own_row, store, uniform
+from stream_resample.kernels.metric import place
+from stream_resample.kernels.queries import MAJORITY, MINORITY, search
+from stream_resample.kernels.rule import Rule
+from stream_resample.kernels.structs import Array, struct
+from stream_resample.kernels.window import NONE, live_slots, oldest_slot
+from stream_resample.options import Mix, Neighbours
+from stream_resample.pipeline.offline import Dataset, generator
+from stream_resample.pipeline.rule import Filled, RuleSpec, Side
+from stream_resample.samplers.method import Method
+from stream_resample.scoring.neighbours import mean_distance
+from stream_resample.scoring.odds import fit_score
+from stream_resample.scoring.relevance import emphasised
+from stream_resample.scoring.value_counts import (
+    ValueCounts,
+    count_values,
+    evidence,
+    new_value_counts,
 )
-from stream_resample.features.odds import fit_score
-from stream_resample.features.relevance import emphasised
-from stream_resample.flow.finished import DataSet
-from stream_resample.samplers.base import Method
-from stream_resample.samplers.options import Mix, Neighbours
+from stream_resample.selection.budget import pooled_rate
+from stream_resample.selection.chance import coin, draw_by_odds
+from stream_resample.selection.odds import (
+    SAVED,
+    Acceptance,
+    accept,
+    keep_probability,
+    new_acceptance,
+)
+from stream_resample.selection.strata import Selection
 
 _CLIP = 8.0  # spreads
-_RATIO, _NEXT_CHANCE = range(2)  # notes on stored events
+_RATIO, _NEXT_CHANCE, _EVIDENCE = range(3)  # notes on stored events
 
 
 class SoftNearMiss(Method):
@@ -35,9 +45,10 @@ class SoftNearMiss(Method):
 
     An event's score starts from log(b / a), where a and b are its mean distances to the
     `n_neighbors` nearest of the last `minority_window` minority events, and of as many majority
-    events from the same period. Fields count by how well they tell those two apart, and a linear
-    term fitted to the same events steadies the score. The keep probability grows exponentially
-    with it, from a floor of a fifth of the mean rate; the mean is held at `majority_per_minority`.
+    events from the same period. Fields count by how well they tell those two apart. A linear term
+    fitted to the same events steadies the score, and adds how often the event's categories and
+    missing values have come with the minority. The keep probability grows exponentially with the
+    score, from a floor of a fifth of the mean rate; the mean is held at `majority_per_minority`.
     It rests on earlier events only, never on the event's own label, so taking `log_odds_shift` off
     a model's log-odds undoes the sampling.
 
@@ -59,140 +70,175 @@ class SoftNearMiss(Method):
     n_neighbors: Neighbours = 5
     majority_per_minority: Mix = 5.0
 
-    def _plan(self) -> Plan:
-        rule = _Rule(k=self.n_neighbors, tilting=new_tilting(self.window))
-        clip = _CLIP if self.scale else math.inf
-        tilting = ("tilting.factor", "tilting.debt", "tilting.next_tuning")
-        return Plan(
-            _judge,
+    def _spec(self) -> RuleSpec:
+        rule = _Rule(
+            k=self.n_neighbors,
+            clip=_CLIP if self.scale else math.inf,
+            forgets=True,
+            acceptance=new_acceptance(self.window),
+            values=new_value_counts(),
+        )
+        return RuleSpec(
+            _score,
+            Selection(_select, draw_by_odds, remembers_scores=True),
+            _learn,
             rule,
-            remembers=("offset", "ratio_weight", "usual_distance", *tilting),
-            neighbours=self.n_neighbors,
-            stored=True,
-            fills_stored=False,
-            scores=True,
-            notes=lambda width: 2,
-            clip=clip,
-            revise=functools.partial(_refit, rule, clip),
-            tilt=_tilt,
+            Side.BOTH,
+            neighbours=rule.k,
+            stored=Filled.BY_LEARN,
+            clip=rule.clip,
+            log_rate_ratio=_log_rate_ratio,
         )
 
-    def _finish(self, data: DataSet) -> DataSet:
-        # Learn the scores from the rows as a shuffled stream, then score every row against the
-        # state that it ends in, leaving the row itself out.
-        order = data.generator(self.seed).permutation(len(data.codes))
-        engine = self.clone({"window": 10_000, "lookahead": 0, "max_age": None})._engine()
-        readings = data.prepare(engine, self)
-        assert readings is not None
-        shuffled = readings.take(order)
-        engine.feed(data.codes[order], order, shuffled)
+    def _offline(self, data: Dataset) -> Dataset:
+        """Learn the scores in one pass, and then score every row with itself left out."""
+        learner = self.clone({"window": 10_000, "lookahead": 0, "max_age": None})
+        spec = learner._spec()
+        spec.rule.forgets = False
+        engine, order, rows = data.pilot(spec, learner, self._mix)
         odds = np.empty(len(order))
-        rows = np.ascontiguousarray(shuffled.rows, np.float64)
-        _probabilities(engine.stream, engine.plan.rule, rows, odds)
-        return data.keeping_by_chance(odds[np.argsort(order)], self)
+        is_minority = data.strata.protected[data.strata.codes[order]]
+        _probabilities(engine.context, spec.rule, rows, is_minority, odds)
+        odds[order] = odds.copy()
+        return data.keeping(draw_by_odds(odds, data.strata, self._mix, generator(self)))
 
 
 @struct
-class _Rule(Struct):
+class _Rule(Rule):
     k: int
+    clip: float
+    forgets: bool
     offset: float
     ratio_weight: float
+    evidence_weight: float
     usual_distance: float
-    tilting: Tilting
-    # From the last call of `_score`.
+    acceptance: Acceptance
+    values: ValueCounts
+    # From the last score.
     ratio: float
+    evidence: float
     majority_distance: float
     anchor: int  # the slot of the nearest minority event
 
+    saved = ("offset", "ratio_weight", "evidence_weight", "usual_distance", *SAVED)
 
-def _refit(rule: _Rule, clip: float, stream: Stream, fields: Array) -> Array:
-    stored, slots = stream.stored, live_slots(stream.stored)
-    rows, ratios = stored.rows[slots], stored.notes[slots, _RATIO]
-    minority = stream.tally.classes["minority"][stored.events["code"][slots]]
-    fields = emphasised(fields, rows[minority], rows[~minority])
-    rule.offset, rule.ratio_weight, fields["lean"] = fit_score(fields, rows, ratios, minority, clip)
-    return fields
+    def notes(self, width: int) -> int:
+        return 3
+
+    def resize(self, context: Context) -> None:
+        self.values.resize(len(context.fields))
+
+    def revise(self, context: Context, fields: Array) -> Array:
+        stored, slots = context.stored, live_slots(context.stored)
+        rows, notes = stored.rows[slots], stored.notes[slots]
+        minority = context.balance.classes["minority"][stored.events["code"][slots]]
+        fields = emphasised(fields, rows[minority], rows[~minority])
+        self.offset, self.ratio_weight, self.evidence_weight, fields["lean"] = fit_score(
+            fields, rows, notes[:, _RATIO], notes[:, _EVIDENCE], minority, self.clip
+        )
+        self.values.choose(fields)
+        if self.forgets:
+            self.values.forget()
+        return fields
+
+    def capture(self) -> dict[str, Any]:
+        return super().capture() | {"values": self.values.capture()}
+
+    def restore(self, tree: dict[str, Any]) -> None:
+        super().restore(tree)
+        self.values.restore(tree["values"])
+
+
+@inlined
+def _score(context: Context, rule: _Rule) -> float:
+    rule.evidence = evidence(context, rule.values, own_row(context), 0, 0)
+    return _score_at(context, rule, own_point(context), context.position)
 
 
 @compiled
-def _score(stream: Stream, rule: _Rule, point: Array, position: int) -> float:
+def _score_at(context: Context, rule: _Rule, point: Array, position: int) -> float:
     """NaN until both sides have events."""
-    b = mean_distance(search(stream, stream.stored, MAJORITY, rule.k, point, position, False))
-    found = search(stream, stream.stored, MINORITY, rule.k, point, position, False)
+    b = mean_distance(search(context, context.stored, MAJORITY, rule.k, point, position, False))
+    found = search(context, context.stored, MINORITY, rule.k, point, position, False)
     a = mean_distance(found)
     # Duplicates are at distance zero, and the ratio must stay finite for them.
     slack = 0.04 * rule.usual_distance + 1e-30
-    rule.ratio = math.log((b + slack) / (a + slack)) if max(a, b) < math.inf else math.nan
+    rule.ratio = log((b + slack) / (a + slack)) if max(a, b) < math.inf else math.nan
     rule.majority_distance, rule.anchor = b, found.slots[0] if found.count else NONE
-    score = rule.offset + rule.ratio_weight * rule.ratio
-    for axis in range(stream.metric.numbers):
-        score += stream.metric.leans[axis] * point[axis]
+    score = rule.offset + rule.ratio_weight * rule.ratio + rule.evidence_weight * rule.evidence
+    for axis in range(context.metric.numbers):
+        score += context.metric.leans[axis] * point[axis]
     return score
 
 
 @inlined
-def _judge(stream: Stream, rule: _Rule) -> bool:
-    retune_if_due(stream, rule.tilting)
-    score, rate = _score(stream, rule, own_point(stream), stream.position), pooled_rate(stream)
-    probability = keep_probability(stream, rule.tilting, rate, score)
-    if not stream.protected:
-        record(stream, rule.tilting, score, probability - rate)
-        if rule.majority_distance < math.inf:
-            # Capped, so that one wild value cannot blur the scores for long.
-            usual = rule.usual_distance or rule.majority_distance
-            rule.usual_distance = usual + (min(rule.majority_distance, 10 * usual) - usual) / 100
-    kept = coin(stream, probability, _chance(stream, rule.anchor, probability))
-    if _joins_the_store(stream):
-        stream.stored.notes[store(stream, stream.position), _RATIO] = rule.ratio
-    return kept
+def _select(context: Context, rule: _Rule, score: float) -> bool:
+    probability = accept(context, rule.acceptance, score)
+    return coin(context, probability, _chance(context, rule.anchor, probability))
 
 
 @inlined
-def _chance(stream: Stream, anchor: int, probability: float) -> float:
+def _learn(context: Context, rule: _Rule, score: float) -> None:
+    if not context.protected and rule.majority_distance < math.inf:
+        # Capped, so that one wild value cannot blur the scores for long.
+        usual = rule.usual_distance or rule.majority_distance
+        rule.usual_distance = usual + (min(rule.majority_distance, 10 * usual) - usual) / 100
+    if context.balance.has_majority:
+        count_values(context, rule.values, own_row(context))
+    if _joins_the_store(context):
+        notes = context.stored.notes[store(context, context.position)]
+        notes[_RATIO], notes[_EVIDENCE] = rule.ratio, rule.evidence
+
+
+@inlined
+def _chance(context: Context, anchor: int, probability: float) -> float:
     """Uniform, but spread evenly over the events that share a nearest minority event.
 
     Each is still kept with its own probability, and no minority event is left by bad luck with
     no majority events around it.
     """
-    chance = uniform(stream)
-    if anchor != NONE and not stream.protected:
-        notes = stream.stored.notes[anchor]
+    chance = uniform(context)
+    if anchor != NONE and not context.protected:
+        notes = context.stored.notes[anchor]
         chance = chance if math.isnan(notes[_NEXT_CHANCE]) else notes[_NEXT_CHANCE]
         notes[_NEXT_CHANCE] = (chance - probability) % 1.0
     return chance
 
 
 @inlined
-def _joins_the_store(stream: Stream) -> bool:
+def _joins_the_store(context: Context) -> bool:
     """The majority is thinned to span the minority's period, or the date would tell them apart."""
-    stored, oldest = stream.stored, stream.position
-    if stream.protected or stored.queues[stream.code].size < stream.minority_window:
+    stored, oldest = context.stored, context.position
+    if context.protected or stored.queues[context.code].size < context.minority_window:
         return True
     for code in range(len(stored.queues)):
-        if stream.tally.classes[code].minority and stored.queues[code].size:
+        if context.balance.classes[code].minority and stored.queues[code].size:
             oldest = min(oldest, stored.events[oldest_slot(stored, code)].position)
     # By position, so that the coins do not change which events are compared with.
-    return unit_interval(stream.position) * (stream.position - oldest) < stream.minority_window
+    return unit_interval(context.position) * (context.position - oldest) < context.minority_window
 
 
 @kernel
-def _tilt(stream: Stream, rule: _Rule) -> float:
-    probability = _probability_at(stream, rule, stream.inbox.rows[0], NONE, pooled_rate(stream))
-    return math.log(
-        probability / keep_probability(stream, rule.tilting, pooled_rate(stream), math.nan)
-    )
+def _log_rate_ratio(context: Context, rule: _Rule) -> float:
+    row, rate = context.inbox.rows[0], pooled_rate(context)
+    rule.evidence = evidence(context, rule.values, row, 0, 0)
+    probability = _probability_at(context, rule, row, NONE, rate)
+    return log(probability / keep_probability(context, rule.acceptance, rate, math.nan))
 
 
 @kernel
-def _probabilities(stream: Stream, rule: _Rule, rows: Array, probabilities: Array) -> None:
-    rate = min(pooled_rate(stream), 0.5)
+def _probabilities(
+    context: Context, rule: _Rule, rows: Array, is_minority: Array, probabilities: Array
+) -> None:
+    rate = min(pooled_rate(context), 0.5)
     for position in range(len(rows)):
-        probabilities[position] = _probability_at(stream, rule, rows[position], position, rate)
+        row, own = rows[position], int(is_minority[position])
+        rule.evidence = evidence(context, rule.values, row, own, 1 - own)
+        probabilities[position] = _probability_at(context, rule, row, position, rate)
 
 
 @inlined
-def _probability_at(stream: Stream, rule: _Rule, row: Array, position: int, rate: float) -> float:
-    place(stream.metric, row, stream.scratch)
-    return keep_probability(
-        stream, rule.tilting, rate, _score(stream, rule, stream.scratch, position)
-    )
+def _probability_at(context: Context, rule: _Rule, row: Array, position: int, rate: float) -> float:
+    place(context.metric, row, context.scratch)
+    score = _score_at(context, rule, context.scratch, position)
+    return keep_probability(context, rule.acceptance, rate, score)

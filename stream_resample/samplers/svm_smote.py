@@ -4,24 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.metric import SURVEY_SIZE
-from stream_resample.engine.plan import Plan
-from stream_resample.engine.shelf import NONE, live_slots, points_of
-from stream_resample.engine.stream import Stream
-from stream_resample.engine.structs import Array
-from stream_resample.engine.synthesis import (
-    WEIGHT,
-    Synthesis,
-    make_due,
-    new_synthesis,
-    towards_neighbour,
-    weigh,
-)
 from stream_resample.errors import SettingsError
-from stream_resample.samplers.borderline_smote import rival_share
-from stream_resample.samplers.options import Amount, Neighbours
+from stream_resample.kernels.compiled import inlined
+from stream_resample.kernels.context import Context
+from stream_resample.kernels.metric import TEXT
+from stream_resample.kernels.reservoir import RESERVOIR_SIZE
+from stream_resample.kernels.structs import Array
+from stream_resample.kernels.window import NONE, live_slots, points_of
+from stream_resample.options import Amount, Neighbours
+from stream_resample.pipeline.rule import RuleSpec
 from stream_resample.samplers.over import OverSampler
+from stream_resample.scoring.neighbours import rival_share
+from stream_resample.selection.synthesis import WEIGHT, Synthesis, towards_neighbour, weigh
 
 _RIVAL_SHARE = 1  # a note
 _SVM_EVENTS = 1000  # of each side, at most
@@ -57,62 +51,72 @@ class SVMSMOTE(OverSampler):
         if importlib.util.find_spec("sklearn") is None:
             raise SettingsError("SVMSMOTE needs scikit-learn; install it, or the svm extra")
 
-    def _plan(self) -> Plan:
-        rule = new_synthesis(self.k_neighbors, self.m_neighbors, self.out_step)
-        return self._synthesising(_judge, _make, rule, notes=lambda width: 2, revised=_refit)
+    def _spec(self) -> RuleSpec:
+        rule = _SupportVectors(self.k_neighbors, self.m_neighbors, self.out_step)
+        return self._synthesising(rule, _rival_share, _note_share, _grow)
 
 
-def _refit(stream: Stream) -> None:
-    from sklearn.svm import SVC
+class _SupportVectors(Synthesis):
+    def notes(self, width: int) -> int:
+        return 2
 
-    arrived, interval = stream.tally.arrived, max(stream.window, SURVEY_SIZE)
-    if not stream.finished and arrived > _REFIT_GAP and arrived % _REFIT_GAP >= interval:
-        return
-    stored, recent, minority = stream.stored, stream.recent, stream.tally.classes["minority"]
-    seeds, others = live_slots(stored), live_slots(recent)
-    seeds = seeds[minority[stored.events["code"][seeds]] & (stored.notes[seeds, WEIGHT] >= 0)]
-    others = others[~minority[recent.events["code"][others]]]
-    if not (len(seeds) and len(others) and len(stream.metric.columns)):
-        return
-    stored.notes[seeds, WEIGHT] = 0
-    seeds, others = (s[:: math.ceil(len(s) / _SVM_EVENTS)] for s in (seeds, others))
-    points = np.concatenate([points_of(stored, seeds), points_of(recent, others)])
-    numbers, categories = np.hsplit(points, [stream.metric.numbers])
-    limit = _CLIP * np.maximum(1, np.quantile(np.abs(numbers), 0.9, axis=0))
-    one_hot = [codes[:, None] == np.unique(codes) for codes in categories.T]
-    features = np.hstack([numbers.clip(-limit, limit), *one_hot])
-    support = SVC().fit(features, np.arange(len(points)) < len(seeds)).support_
-    support = seeds[support[support < len(seeds)]]
-    stored.notes[support, WEIGHT] = stored.notes[support, _RIVAL_SHARE] < 1
-    stored.changes += 1
+    def revised(self, context: Context) -> None:
+        arrived = context.balance.arrived
+        if arrived <= _REFIT_GAP or arrived % _REFIT_GAP < max(context.window, RESERVOIR_SIZE):
+            self.fit(context)
+
+    def fit(self, context: Context) -> None:
+        from sklearn.svm import SVC
+
+        stored, recent, minority = (
+            context.stored,
+            context.recent,
+            context.balance.classes["minority"],
+        )
+        seeds, others = live_slots(stored), live_slots(recent)
+        seeds = seeds[minority[stored.events["code"][seeds]] & (stored.notes[seeds, WEIGHT] >= 0)]
+        others = others[~minority[recent.events["code"][others]]]
+        if not (len(seeds) and len(others) and len(context.metric.columns)):
+            return
+        stored.notes[seeds, WEIGHT] = 0
+        seeds, others = (s[:: math.ceil(len(s) / _SVM_EVENTS)] for s in (seeds, others))
+        points = np.concatenate([points_of(stored, seeds), points_of(recent, others)])
+        numbers, categories = np.hsplit(points, [context.metric.numbers])
+        limit = _CLIP * np.maximum(1, np.quantile(np.abs(numbers), 0.9, axis=0))
+        one_hot = [codes[:, None] == np.unique(codes) for codes in categories.T]
+        features = np.hstack([numbers.clip(-limit, limit), *one_hot])
+        support = SVC().fit(features, np.arange(len(points)) < len(seeds)).support_
+        support = seeds[support[support < len(seeds)]]
+        stored.notes[support, WEIGHT] = stored.notes[support, _RIVAL_SHARE] < 1
+        stored.changes += 1
 
 
 @inlined
-def _judge(stream: Stream, rule: Synthesis) -> bool:
-    slot = weigh(stream, 0.0) if stream.protected else NONE
+def _rival_share(context: Context, rule: Synthesis) -> float:
+    return rival_share(context, rule.m)
+
+
+@inlined
+def _note_share(context: Context, rule: Synthesis, share: float) -> None:
+    """It is no seed until an SVM has made it one."""
+    slot = weigh(context, 0.0)
     if slot != NONE:
-        stream.stored.notes[slot, _RIVAL_SHARE] = rival_share(stream, rule)
-    return True
+        context.stored.notes[slot, _RIVAL_SHARE] = share
 
 
 @inlined
-def _make(stream: Stream, rule: Synthesis) -> None:
-    make_due(stream, rule, _grow)
-
-
-@inlined
-def _grow(stream: Stream, rule: Synthesis, seed: int, emission: Any, row: Array) -> None:
-    stored = stream.stored
+def _grow(context: Context, rule: Synthesis, seed: int, emission: Any, row: Array) -> None:
+    stored = context.stored
     if rule.falling_back or stored.notes[seed, _RIVAL_SHARE] >= 0.5:
-        towards_neighbour(stream, rule, seed, emission, row, 1.0)
+        towards_neighbour(context, rule, seed, emission, row, 1.0)
         return
-    towards_neighbour(stream, rule, seed, emission, row, -rule.step)
+    towards_neighbour(context, rule, seed, emission, row, -rule.step)
     partners = min(rule.k, stored.queues[stored.events[seed].code].size - 1)
     for column in range(len(row)):
         low = high = stored.rows[seed, column]
         for partner in rule.partners[seed, :partners]:
             value = stored.rows[partner, column]
-            if abs(value) < math.inf:
+            if abs(value) < TEXT:
                 low, high = min(low, value), max(high, value)
-        if not math.isnan(row[column]):
+        if row[column] < math.inf:
             row[column] = min(max(row[column], low), high)

@@ -1,12 +1,14 @@
 from typing import Literal
 
-from stream_resample.engine.compiled import inlined
-from stream_resample.engine.plan import Plan
-from stream_resample.engine.queries import EVERYONE, has_closer, surrounded
-from stream_resample.engine.shelf import read_point
-from stream_resample.engine.stream import Stream
-from stream_resample.engine.structs import Struct, struct
-from stream_resample.samplers.base import Method
+from stream_resample.kernels.compiled import inlined
+from stream_resample.kernels.context import Context
+from stream_resample.kernels.queries import EVERYONE, has_closer
+from stream_resample.kernels.rule import NoOptions
+from stream_resample.kernels.window import read_point
+from stream_resample.pipeline.rule import Filled, RuleSpec, Side
+from stream_resample.samplers.method import Method
+from stream_resample.scoring.neighbours import surrounded
+from stream_resample.selection.threshold import UNFLAGGED
 
 
 class TomekLinks(Method):
@@ -33,20 +35,16 @@ class TomekLinks(Method):
 
     remove: Literal["majority", "both"] = "majority"
 
-    def _plan(self) -> Plan:
-        return Plan(_judge, _Rule(both=self.remove == "both"), neighbours=1, recent=True)
-
-
-@struct
-class _Rule(Struct):
-    both: bool
+    def _spec(self) -> RuleSpec:
+        ends = Side.BOTH if self.remove == "both" else Side.MAJORITY
+        return RuleSpec(_is_linked, UNFLAGGED, scores=ends, neighbours=1, recent=Filled.ON_ARRIVAL)
 
 
 @inlined
-def _judge(stream: Stream, rule: _Rule) -> bool:
-    if (stream.protected and not rule.both) or surrounded(stream, 1):
-        return True
-    slot, squared = stream.found.slots[0], stream.found.squared[0]
-    read_point(stream.recent, slot, stream.scratch)
-    rival = stream.recent.events[slot].position
-    return has_closer(stream, EVERYONE, 1, stream.scratch, rival, squared, stream.position)
+def _is_linked(context: Context, rule: NoOptions) -> float:
+    if surrounded(context, 1):
+        return False
+    slot, squared = context.found.slots[0], context.found.squared[0]
+    read_point(context.recent, slot, context.scratch)
+    rival = context.recent.events[slot].position
+    return not has_closer(context, EVERYONE, 1, context.scratch, rival, squared, context.position)

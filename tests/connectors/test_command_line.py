@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from stream_resample import SMOTE, RandomUnderSampler, SettingsError, SoftNearMiss
 from stream_resample.connectors.cli import COMMANDS
 from stream_resample.connectors.cli.sampler_options import FLAGS, sampler_options
-from stream_resample.connectors.labels import canonical_label
 from stream_resample.methods import METHODS, build_sampler
+from stream_resample.spelling import canonical_label
 
 from .tables import save, transactions
 

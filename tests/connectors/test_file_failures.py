@@ -121,11 +121,14 @@ def test_a_row_just_inside_the_limits(cli):
 
 
 def test_results_that_would_mean_nothing_are_refused(cli):
-    nested = save([{"payment": row, "fraud": row["fraud"]} for row in ROWS], "in.jsonl")
-    assert "flatten" in cli("file", nested, "-o", "out.csv", *FLAGS, fails=True).stderr
+    nested = save([{"payment": [row], "fraud": row["fraud"]} for row in ROWS], "in.jsonl")
+    assert (
+        "as dates and lists do not"
+        in cli("file", nested, "-o", "out.csv", *FLAGS, fails=True).stderr
+    )
     flags = [*FLAGS, "--minority", "yes"]
     message = cli("file", save(ROWS, "in.csv"), "-o", "out.csv", *flags, fails=True).stderr
-    assert "no row has the minority label 'yes'; choose from 0, 1" in message
+    assert "no event has the minority label 'yes'; choose from 0, 1" in message
     assert "out.csv" not in files_here()
 
 

@@ -1,7 +1,8 @@
 import html.parser
+import random
 
 import pytest
-from river import base, compose, linear_model, preprocessing
+from river import base, compose, linear_model, optim, preprocessing
 from sklearn import metrics
 
 from stream_resample import (
@@ -12,7 +13,7 @@ from stream_resample import (
     SettingsError,
     compare,
 )
-from stream_resample.evaluation.models import MODELS, build_model
+from stream_resample.evaluation.models import MODELS, NumericInputs, build_model
 from stream_resample.simulator import simulate_transactions
 
 EVENTS = list(simulate_transactions(3_000, fraud_rate=0.05))
@@ -32,7 +33,7 @@ def test_figures_equal_those_of_a_plain_loop(delay):
     comparison = compare(
         iter(NUMERIC), ["smote"], model=logistic(), seeds=[7], label_delay=delay, warm_up=0.5
     )
-    sampler = SMOTE(seed=7)
+    sampler = SMOTE(majority_per_minority=5, seed=7)
     models = {"no sampling": logistic(), "smote": ResampledClassifier(sampler, logistic())}
     for name, model in models.items():
         scores = []
@@ -59,6 +60,33 @@ def test_text_labels_and_unlabelled_events_change_nothing():
     assert (comparison.minority, comparison.unlabelled) == (("fraud",), 6_000)
     assert precisions(comparison) == precisions(compare(EVENTS, chain(minority=True), seeds=2))
     assert len(set(precisions(comparison)[1])) == 2
+
+
+def test_methods_given_by_name_get_one_mix():
+    results = compare(EVENTS, ["random", "soft-nearmiss", "nearmiss", "enn"], seeds=1).results
+    shares = [results[name].mean("share_kept") for name in ("random", "soft-nearmiss", "nearmiss")]
+    assert shares == pytest.approx([6 * sum(y for _, y in EVENTS) / len(EVENTS)] * 3, rel=0.15)
+
+
+def test_a_field_that_looks_like_an_id_reaches_the_model_if_it_tells():
+    rng = random.Random(0)
+    events = [
+        ({"id": i, "shop": rng.randrange(8) * 997 if y else rng.randrange(8000), "n": 1.5}, y)
+        for i, (_, y) in enumerate(EVENTS)
+    ]
+    model = NumericInputs() | linear_model.LogisticRegression(optim.SGD(0.5), intercept_lr=0.1)
+    comparison = compare(events, [], model=model, seeds=1)
+    assert comparison.unused == ("id",)
+    assert precisions(comparison)[0][0] > 0.8
+
+
+@pytest.mark.parametrize("wild", [99_999_999_999, 1e308, -1e308])
+@pytest.mark.parametrize("position", [0, 5, 700])
+def test_built_in_models_shrug_off_a_wild_value(wild, position):
+    events = list(NUMERIC)
+    events[position] = (events[position][0] | {"amount": wild}, events[position][1])
+    clean, spoilt = (precisions(compare(each, [], warm_up=0.5))[0][0] for each in (NUMERIC, events))
+    assert spoilt == pytest.approx(clean, abs=0.015)
 
 
 def test_rare_classes_count_together():

@@ -89,22 +89,26 @@ class Reference:
 
     def within_quota(self, score_of, mix):
         """`score_of(i)` is None for an event that is no candidate."""
-        scores = {}
+        scores, debts = {}, collections.defaultdict(float)
 
-        def rule(i):
-            scores[i] = score_of(i)
-            if scores[i] is None:
-                return False
-            same_class = [j for j in self.earlier(i) if self.y[j] == self.y[i]]
+        def ranks_low(i, same_class, allowed):
             counted = range(max(min(i, self.window) * 3 // 4, i - self.window), i)
             others = [scores[j] for j in same_class if j in counted and j > i - self.window]
             others = [score for score in others if score is not None]
-            limit = self.quota(i, mix) * (
-                1 - (len(self.earlier(i)) - len(counted)) / max(len(self.earlier(i)), 1)
-            )
+            stale = (len(self.earlier(i)) - len(counted)) / max(len(self.earlier(i)), 1)
             ties = sum(score == scores[i] for score in others)
             rank = sum(score < scores[i] for score in others) + (ties + 1) * (i * GOLDEN % 1)
-            return max(len(same_class), 1) <= self.quota(i, mix) or rank < limit
+            return rank < allowed * (1 - stale)
+
+        def rule(i):
+            scores[i], quota, debt = score_of(i), self.quota(i, mix), debts[self.y[i]]
+            same_class = [j for j in self.earlier(i) if self.y[j] == self.y[i]]
+            rate, period = min(1, quota / max(len(same_class), 1)), max(quota / 4, 10)
+            kept = scores[i] is not None and (
+                rate == 1 or ranks_low(i, same_class, quota * (1 - debt / period))
+            )
+            debts[self.y[i]] = min(max(debt + kept - rate, -4 * period), 4 * period)
+            return kept
 
         return self.kept(rule)
 

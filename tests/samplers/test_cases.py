@@ -86,12 +86,22 @@ def test_weights_undo_random_sampling():
     assert batch.weight.sum() == pytest.approx(3 * len(y), rel=0.04)
 
 
-def test_a_late_large_class_and_a_middle_one_get_their_roles():
+@pytest.mark.parametrize(("named", "minority"), [(None, {1, 2}), (2, {2})])
+def test_a_middle_class_is_sampled_only_if_the_minority_is_named(named, minority):
     _, y = blobs(5000, (0.6, 0.35, 0.05))
-    sampler = sr.RandomUnderSampler(seed=0)
+    sampler = sr.RandomUnderSampler(minority=named, seed=0)
     sampler.resample_many([{}] * len(y), y)
-    assert sampler.counts.minority == (2,)
-    assert sampler.counts.prior == pytest.approx(math.log(np.mean(y == 2) / np.mean(y != 2)))
+    share = np.isin(y, list(minority)).mean()
+    assert set(sampler.counts.minority) == minority
+    assert sampler.counts.prior == pytest.approx(math.log(share / (1 - share)))
+
+
+@each(["nearmiss", "nearmiss-2"])
+def test_nearmiss_holds_its_mix_while_the_minority_moves(new):
+    X, y = blobs(60_000, (0.99, 0.01))
+    X[y == 1] *= np.random.default_rng(0).pareto(2, (y.sum(), 1)) + 1
+    X[:, 1] += np.sin(np.arange(len(y)) / 4000) * 3
+    assert np.sum(new().resample_many(X, y).y == 0) == pytest.approx(y.sum(), rel=0.15)
 
 
 def test_nearmiss_3_shows_the_mix_that_it_reached():
@@ -294,11 +304,11 @@ def test_a_window_with_under_one_fraud_still_keeps_the_mix():
 def test_a_hardness_estimator_sees_no_ignored_or_missing_field_and_is_not_shared():
     X, y = blobs(1500)
     noisy = [x | {"id": f"n{i}", "gap": math.nan} for i, x in enumerate(records(X))]
-    step = sr.InstanceHardnessThreshold(estimator=naive_bayes.GaussianNB(), ignore="id")
+    step = sr.InstanceHardnessThreshold(estimator=naive_bayes.GaussianNB())
     expected = verdicts((sr.TomekLinks() | step).resample_many(X, y))
-    chain = sr.TomekLinks() | step
+    chain = sr.TomekLinks(ignore="id") | step
     assert verdicts(chain.resample_many(noisy, y)) == expected
-    assert verdicts(chain.clone().resample_many(X, y)) == expected
+    assert verdicts(chain.clone().resample_many(noisy, y)) == expected
 
 
 def test_options_cannot_change_under_a_live_stream():

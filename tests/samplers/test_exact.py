@@ -25,6 +25,7 @@ class Case:
         generator = np.random.default_rng(seed)
         shares = [(0.85, 0.15), (0.55, 0.33, 0.12), (0.5, 0.34, 0.08, 0.08)][seed % 3]
         self.y = generator.choice(len(shares), COUNT, p=shares).tolist()
+        self.y[0] = len(shares) - 1  # roles are known once a named class has been seen
         X = generator.integers(-3, 4, (COUNT, 4)) * [1, 1, 1 + seed % 2 * 9, 1]
         X = np.where(generator.random(X.shape) < 0.4, 0.0, X)
         X[:3] = [[0], [-1], [1]]

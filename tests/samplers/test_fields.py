@@ -44,13 +44,13 @@ def test_ids_clocks_and_free_text_are_left_out():
 
 def test_options_override_inference():
     events, labels = transactions(500)
-    sampler = sr.TomekLinks(features=["id", "items", "note", "amont"], categorical="items")
+    sampler = sr.TomekLinks(features=["id", "items", "note", "refund"], categorical="items")
     sampler.resample_many(events, labels)
     assert {name: field.use for name, field in sampler.fields.items()} == {
         "id": "number",
         "items": "category",
         "note": "category",
-        "amont": "unused",
+        "refund": "unused",
     }
     ignoring = sr.TomekLinks(ignore="amount")
     assert len(one_by_one(ignoring, [{"amount": 1}, {"amount": "n/a"}], [0, 0])) == 2
@@ -121,7 +121,7 @@ def test_neighbours_expire_by_event_time(container, spell):
 @pytest.mark.parametrize("container", [list, pd.DataFrame])
 def test_bad_values_in_a_table_name_their_row(container):
     sampler = sr.TomekLinks(time="t")
-    sampler.resample_one({"a": 1.5, "t": 0}, 0)
+    sampler.resample_many([{"a": n / 8, "t": 0} for n in range(100)], [0] * 100)
     with pytest.raises(sr.BadEventError, match=r"row 2, field 'a': '12,5' is not a number"):
         sampler.resample_many(container([{"a": None}, {"a": "x"}, {"a": "12,5"}]), [0, None, 0])
     with pytest.raises(sr.BadEventError, match=r"row 0, field 't': 'noon'"):

@@ -38,7 +38,8 @@ def test_keeps_the_same_rows(name, options, shares):
     theirs = getattr(under_sampling, name)(**options)
     theirs.fit_resample(X, y)
     rows = np.sort(theirs.sample_indices_)
-    X2, y2 = getattr(sr, name)(scale=False, window=5, **options).fit_resample(X, y)
+    named = {"minority": np.bincount(y).argmin()} if len(shares) > 2 else {}
+    X2, y2 = getattr(sr, name)(scale=False, window=5, **named, **options).fit_resample(X, y)
     np.testing.assert_array_equal(X2, X[rows])
     np.testing.assert_array_equal(y2, y[rows])
 
@@ -72,7 +73,7 @@ def three_classes():
 
 @each(UNDER_TO_A_MIX)
 def test_under_sampling_counts_are_exact(new):
-    sampler = new(majority_per_minority=10)
+    sampler = new(majority_per_minority=10, minority=2)
     assert collections.Counter(sampler.fit_resample(*three_classes())[1]) == {0: 100, 1: 50, 2: 10}
     assert len(set(sampler.batch_.index)) == 160
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from stream_resample.errors import SettingsError
-from stream_resample.methods import suggestion
+from stream_resample.errors import SettingsError, suggestion
 
 ENVIRONMENT_PREFIX = "STREAM_RESAMPLE_KAFKA_"
 CLIENTS = ("kafka-python", "confluent")

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import pydantic_core
 
-from stream_resample.errors import SettingsError
-from stream_resample.methods import suggestion
-from stream_resample.samplers.options import Options
+from stream_resample.errors import SettingsError, suggestion
+from stream_resample.options import Options
+from stream_resample.spelling import canonical_label
 
-from ...labels import canonical_label
 from ..clients.base import Fetched, Record
 from ..clients.cluster import Cluster
 from ..errors import SkippedEventError, UnusableEventError

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Collection
 
-from stream_resample.methods import suggestion
+from stream_resample.errors import suggestion
 
 from ..errors import KafkaSetupError
 from ..waits import Cause, Waits

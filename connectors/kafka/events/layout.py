@@ -4,7 +4,7 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from stream_resample.samplers.options import Options
+from stream_resample.options import Options
 
 from .paths import flatten
 
@@ -14,7 +14,7 @@ ANNOTATIONS = ("_weight", "_log_odds_shift", "_synthetic")
 
 class Layout:
     def __init__(self, label: str, weight: str | None, options: Options | None) -> None:
-        ignored = options.ignored if options else ()
+        ignored = options.field_choice.ignore.given if options else ()
         self._not_features = (label, weight, *ANNOTATIONS)
         self._needed = {str(p) for p in (label, weight, options.time if options else None) if p}
         self._whole = {

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection
 
 from stream_resample.errors import SettingsError
-from stream_resample.samplers.options import Options
+from stream_resample.options import Options
 
 LIKENESS = 0.85
 
@@ -17,7 +17,7 @@ class SpellingCheck:
         self._named = {str(name) for group in groups for name in group or ()}
         if options and options.time is not None:
             self._named.add(str(options.time))
-        self._ignored = options.ignored if options else ()
+        self._ignored = options.field_choice.ignore.given if options else ()
         self.unseen = set(self._named)
         self._first_fields: Collection[str] = ()
 

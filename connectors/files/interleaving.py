@@ -1,0 +1,41 @@
+"""A file that is grouped by label, read as if its classes were evenly mixed."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from stream_resample.selection.order import LabelOrder
+
+from .rows import Events
+
+
+def interleaved(
+    first: Iterable[Events], second: Iterable[Events], order: LabelOrder
+) -> Iterator[Events]:
+    """Merge the majority of one reading with the minority of another, each in its own order.
+
+    Memory holds a chunk of each, however far apart the classes lie in the file.
+    """
+    minority = int(order.sizes[order.protected].sum())
+    spacing = (int(order.sizes.sum()) + order.unlabelled - minority) / minority
+    rare = _side(second, order, True)
+    waiting, passed, placed = next(rare), 0, 0
+    for common in _side(first, order, False):
+        due = min(int((passed + len(common)) / spacing + 0.5), minority) - placed
+        while len(waiting) < due and (more := next(rare, None)):
+            waiting = waiting.then(more)
+        due = min(due, len(waiting))
+        places = np.concatenate(
+            [passed + np.arange(len(common)), (placed + np.arange(due) + 0.5) * spacing]
+        )
+        yield common.then(waiting.take(np.arange(due))).take(np.argsort(places, kind="stable"))
+        waiting = waiting.take(np.arange(due, len(waiting)))
+        passed, placed = passed + len(common), placed + due
+    yield waiting  # nothing, unless the file has changed since it was counted
+    yield from rare
+
+
+def _side(chunks: Iterable[Events], order: LabelOrder, minority: bool) -> Iterator[Events]:
+    for events in chunks:
+        if len(rows := np.flatnonzero(order.is_minority(events.labels) == minority)):
+            yield events.take(rows)

@@ -1,0 +1,111 @@
+"""A file's own rows, which ride through the sampler as its `originals`."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stream_resample.events.frames import FrameTable
+from stream_resample.events.tables import Table
+
+from .chunk import BadRow, Chunk, Indexes
+from .tables import column_of, stack, to_json
+
+_CELL, _FEATURE = "cell:", "feature:"
+
+
+class Rows(FrameTable):
+    """One Arrow table: each row's place, text and cells, and perhaps its features."""
+
+    def __init__(self, native: pa.Table) -> None:
+        self.native = native
+
+    @classmethod
+    def of(cls, chunk: Chunk, positions: Indexes, defaulted: NDArray[np.bool_]) -> Rows:
+        """`positions` count the file's rows from 0. `defaulted` rows had no label of their own."""
+        columns = {"line": chunk.lines, "position": positions, "defaulted": defaulted}
+        texts = {} if chunk.texts is None else {"text": chunk.texts}
+        return cls(pa.table(columns | texts | _prefixed(_CELL, chunk.cells)))
+
+    def with_features(self, features: pa.Table) -> Rows:
+        return Rows(pa.table(_prefixed("", self.native) | _prefixed(_FEATURE, features)))
+
+    @property
+    def frame(self) -> Any:  # type: ignore[override]
+        return nw.from_native(self.native)
+
+    @property
+    def cells(self) -> pa.Table:
+        return self._under(_CELL)
+
+    @property
+    def features(self) -> pa.Table:
+        return self._under(_FEATURE)
+
+    @property
+    def texts(self) -> pa.Array | None:
+        """Each row as the file spells it. None for Parquet."""
+        return self["text"] if "text" in self.native.column_names else None
+
+    def __getitem__(self, name: str) -> pa.Array:
+        return column_of(self.native, name)
+
+    def take(self, rows: NDArray[Any]) -> Rows:
+        return Rows(_take(self.native, rows))
+
+    def after(self, earlier: Table) -> Rows:
+        return Rows(stack(earlier.native, self.native))
+
+    def bad_row(self, row: int, cause: str) -> BadRow:
+        one = Rows(self.native.slice(row, 1))
+        text = to_json(one.cells.to_pylist()[0]) if one.texts is None else one.texts[0].as_py()
+        return BadRow(one["line"][0].as_py(), cause, text)
+
+    def _under(self, prefix: str) -> pa.Table:
+        names = [name for name in self.native.column_names if name.startswith(prefix)]
+        return self.native.select(names).rename_columns([name[len(prefix) :] for name in names])
+
+
+@dataclasses.dataclass(frozen=True)
+class Events:
+    """Good rows, and what a sampler takes of them."""
+
+    rows: Rows
+    features: pa.Table
+    labels: NDArray[Any]
+    weights: NDArray[Any] | None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: NDArray[Any]) -> Events:
+        weights = None if self.weights is None else self.weights[rows]
+        return Events(self.rows.take(rows), _take(self.features, rows), self.labels[rows], weights)
+
+    def then(self, later: Events) -> Events:
+        given = [each.weights for each in (self, later) if each.weights is not None]
+        return Events(
+            later.rows.after(self.rows),
+            stack(self.features, later.features),
+            np.concatenate([self.labels, later.labels]),
+            np.concatenate(given) if given else None,
+        )
+
+
+def _prefixed(prefix: str, table: pa.Table) -> dict[str, Any]:
+    return {prefix + name: c for name, c in zip(table.column_names, table.columns, strict=True)}
+
+
+def _take(table: pa.Table, rows: NDArray[Any]) -> pa.Table:
+    is_span = len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
+    # A short span is copied, or it would keep the whole chunk alive.
+    return (
+        table.slice(rows[0], len(rows))
+        if is_span and 2 * len(rows) > len(table)
+        else table.take(rows)
+    )

@@ -1,1 +1,0 @@
-"""The compiled core: class roles, window buffers, neighbour queries and the loop over them."""

@@ -1,0 +1,1 @@
+"""Compiled building blocks: structs, lanes, windows and queries. Nothing else is imported here."""

@@ -1,0 +1,144 @@
+"""Arithmetic on 32 float32 values at once, for compiled code.
+
+Each lane holds one event and sums its own distance in a fixed order, so the result does not depend
+on its place. LLVM maps the lanes onto whatever vector registers the machine has. A set of lanes
+is an integer with one bit for each.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from stream_resample.kernels.compiled import ARRAY_MEMBERS
+
+LANES = 32
+ALL_LANES = (1 << LANES) - 1
+
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_BITS = ir.IntType(LANES)
+_LENGTH, _DATA = ARRAY_MEMBERS.index("nitems"), ARRAY_MEMBERS.index("data")
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    pass
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+_lanes = _LanesType("Lanes")
+_Define = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _operation(signature: Any) -> _Define:
+    """Turn a function that emits LLVM instructions into one that compiled code can call."""
+
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            return emit(builder, *arguments)
+
+        typers: list[Callable[..., Any]] = [
+            lambda context, a: (signature, generate),
+            lambda context, a, b: (signature, generate),
+            lambda context, a, b, c: (signature, generate),
+        ]
+        typer = typers[len(signature.args) - 1]
+        typer.__name__ = typer.__qualname__ = emit.__name__
+        operation: Callable[..., Any] = intrinsic(typer)
+        return operation
+
+    return define
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_VECTOR(ir.Undefined), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
+
+
+def _lanes_where(builder: Any, comparison: str, values: Any, bound: Any) -> Any:
+    holds = builder.fcmp_ordered(comparison, values, _splat(builder, bound))
+    return builder.zext(builder.bitcast(holds, _BITS), ir.IntType(64))
+
+
+@_operation(_lanes(types.float32))
+def splat(builder: Any, value: Any) -> Any:
+    return _splat(builder, value)
+
+
+@_operation(_lanes(types.float32[::1], types.int64))
+def load(builder: Any, array: Any, start: Any) -> Any:
+    data = builder.extract_value(array, _DATA)
+    return builder.load(builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer()), align=4)
+
+
+@_operation(_lanes(_lanes, _lanes))
+def add(builder: Any, left: Any, right: Any) -> Any:
+    return builder.fadd(left, right)
+
+
+@_operation(_lanes(_lanes, _lanes))
+def subtract(builder: Any, left: Any, right: Any) -> Any:
+    return builder.fsub(left, right)
+
+
+@_operation(_lanes(_lanes, _lanes, types.float32))
+def add_squared_gap(builder: Any, total: Any, values: Any, value: Any) -> Any:
+    gap = builder.fsub(values, _splat(builder, value))
+    # Not fused: a fused multiply-add rounds once, and only some processors have one.
+    return builder.fadd(total, builder.fmul(gap, gap))
+
+
+@_operation(_lanes(_lanes, types.float32, types.float32))
+def cost_if_different(builder: Any, values: Any, value: Any, cost: Any) -> Any:
+    same = builder.fcmp_ordered("==", values, _splat(builder, value))
+    return builder.select(same, _VECTOR(None), _splat(builder, cost))
+
+
+@_operation(types.int64(_lanes, types.float32))
+def below(builder: Any, values: Any, bound: Any) -> Any:
+    return _lanes_where(builder, "<", values, bound)
+
+
+@_operation(types.int64(_lanes, types.float32))
+def at_most(builder: Any, values: Any, bound: Any) -> Any:
+    return _lanes_where(builder, "<=", values, bound)
+
+
+@_operation(types.float32(_lanes, types.int64))
+def lowest(builder: Any, values: Any, lanes: Any) -> Any:
+    chosen = builder.bitcast(builder.trunc(lanes, _BITS), ir.VectorType(ir.IntType(1), LANES))
+    values = builder.select(chosen, values, _splat(builder, ir.FloatType()(float("inf"))))
+    name = f"llvm.vector.reduce.fmin.v{LANES}f32"
+    kind = ir.FunctionType(ir.FloatType(), [_VECTOR])
+    reduce = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(reduce, [values], fastmath=("nnan", "nsz"))
+
+
+@_operation(types.float32(_lanes, types.int64))
+def in_lane(builder: Any, values: Any, lane: Any) -> Any:
+    return builder.extract_element(values, lane)
+
+
+@_operation(types.int64(types.int64))
+def first_lane(builder: Any, lanes: Any) -> Any:
+    return builder.cttz(lanes, cgutils.false_bit)
+
+
+@_operation(types.int64(types.int64))
+def count_lanes(builder: Any, lanes: Any) -> Any:
+    return builder.ctpop(lanes)
+
+
+@_operation(types.void(types.float64[::1], types.float64[::1]))
+def copy_row(builder: Any, source: Any, target: Any) -> Any:
+    """Fill `target` from `source`. Slice assignment would allocate, in case they overlap."""
+    origin, destination = (builder.extract_value(row, _DATA) for row in (source, target))
+    cgutils.raw_memcpy(builder, destination, origin, builder.extract_value(target, _LENGTH), 8)
+    return cgutils.voidptr_t(None)

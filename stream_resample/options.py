@@ -1,0 +1,127 @@
+"""The options that every sampler shares, and how all options are declared and checked."""
+
+import dataclasses
+import datetime
+import functools
+import typing
+from collections.abc import Hashable
+from typing import Annotated, Any, dataclass_transform
+
+import numpy as np
+import pydantic
+from pydantic import BeforeValidator, Field
+
+from stream_resample.errors import SettingsError, suggestion
+from stream_resample.events.choice import FieldChoice
+from stream_resample.spelling import label_identity
+
+MAX_WINDOW = 10_000_000
+_COUNTERPARTS = {  # of imbalanced-learn's options
+    "random_state": "use seed",
+    "sampling_strategy": "use majority_per_minority for a mix, or minority for the classes to keep",
+}
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("a number is needed")
+    return value.total_seconds() if isinstance(value, datetime.timedelta) else _plain(value)
+
+
+def _several(value: Any) -> tuple[Any, ...] | None:
+    """One name or label, or a collection of them, as a tuple."""
+    if value is None:
+        return None
+    if isinstance(value, str | bytes) or not hasattr(value, "__iter__"):
+        return (_plain(value),)
+    items = tuple(map(_plain, sorted(value, key=str) if isinstance(value, set) else value))
+    if not all(isinstance(item, Hashable) for item in items):
+        raise ValueError("it should be one value or a flat list of them")
+    return items
+
+
+Count = Annotated[int, Field(ge=1, le=MAX_WINDOW), BeforeValidator(_number)]
+Neighbours = Annotated[int, Field(ge=1, le=1000), BeforeValidator(_number)]
+Mix = Annotated[float, Field(ge=0.001, allow_inf_nan=False), BeforeValidator(_number)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
+Several = Annotated[Any, BeforeValidator(_several)]
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Configured:
+    """A subclass's annotated attributes become keyword options, checked at construction."""
+
+    __dataclass_fields__: typing.ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
+        assign = cls.__init__
+
+        @functools.wraps(assign)
+        def checked_init(self: Any, **options: Any) -> None:
+            assign(self, **{name: _checked(cls, name, value) for name, value in options.items()})
+
+        cls.__init__ = checked_init  # type: ignore[method-assign]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dataclass_fields__ and name in vars(self):
+            raise SettingsError(f"{name} is fixed at construction; use clone({{{name!r}: ...}})")
+        super().__setattr__(name, value)
+
+
+def _checked(cls: type[Configured], name: str, value: Any) -> Any:
+    fields = cls.__dataclass_fields__
+    if name not in fields or name.startswith("_"):
+        known = [field.name for field in dataclasses.fields(cls)]
+        hint = _COUNTERPARTS.get(name) or suggestion(name, known)
+        raise SettingsError(f"{cls.__name__} has no option {name!r}; {hint}")
+    if value is fields[name].default:
+        return value
+    try:
+        return _adapter(fields[name]).validate_python(value)
+    except pydantic.ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input", "it")
+        raise SettingsError(f"{name}={value!r} cannot be used: {cause}") from None
+
+
+@functools.cache
+def _adapter(field: dataclasses.Field[Any]) -> pydantic.TypeAdapter[Any]:
+    hint: Any = field.type
+    return pydantic.TypeAdapter(hint, config={"arbitrary_types_allowed": True})
+
+
+class Options(Configured):
+    """See `Sampler` for what each means."""
+
+    window: Count = 10_000
+    minority_window: Count = 200
+    lookahead: Annotated[int, Field(ge=0, le=MAX_WINDOW), BeforeValidator(_number)] = 0
+    max_age: Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_number)] | None = (
+        None
+    )
+    time: Hashable | None = None
+    unlabelled: Several = None
+    minority: Several = None
+    scale: bool = True
+    features: Several = None
+    ignore: Several = None
+    categorical: Several = None
+    seed: Annotated[int, BeforeValidator(_number)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_age is not None and self.time is None:
+            raise SettingsError("max_age needs time, the name of the field with the event time")
+        for name in ("features", "minority"):
+            if getattr(self, name) == ():
+                raise SettingsError(f"{name} is empty; leave it out to have it inferred")
+        self.field_choice = FieldChoice(self.features, self.ignore, self.categorical, self.time)
+        if self.features and not any(map(self.field_choice.reads, self.features)):
+            raise SettingsError("every field in features is also in ignore")
+        unlabelled = {None, *map(label_identity, self.unlabelled or ())}
+        for label in self.minority or ():
+            if label_identity(label) in unlabelled:
+                raise SettingsError(f"{label!r} cannot be both the minority and unlabelled")

@@ -1,0 +1,1 @@
+"""The path of an event: encoded once, judged by each stage, held back if need be, and saved."""

@@ -1,0 +1,149 @@
+"""One method on a stream of encoded events: feeds the loop, and revises the metric in between."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from stream_resample.events.encoder import FeatureEncoder
+from stream_resample.events.fields import FieldSample, Leave, differ, infer_fields
+from stream_resample.events.matrix import FeatureMatrix
+from stream_resample.kernels.compiled import entry_point
+from stream_resample.kernels.context import Inbox
+from stream_resample.kernels.lanes import LANES
+from stream_resample.kernels.reservoir import RESERVOIR_SIZE, new_reservoir, oldest_first, widen
+from stream_resample.kernels.structs import Array
+from stream_resample.kernels.window import live_slots
+from stream_resample.options import Options
+from stream_resample.pipeline.loop import online_loop
+from stream_resample.pipeline.rule import Filled, RuleSpec
+from stream_resample.pipeline.workspace import Decisions, Workspace, decisions_in, new_outbox
+
+_BLOCK_BYTES = 2**18  # of raw rows: a block stays in the processor's cache
+_LONGEST_BLOCK = 16_384
+
+
+class Engine(Workspace):
+    def __init__(self, spec: RuleSpec, options: Options, mix: float) -> None:
+        super().__init__(
+            spec, options.window, options.minority_window, options.lookahead, options.seed
+        )
+        self.options, context = options, self.context
+        context.reservoir = new_reservoir(options.window)
+        context.inbox = Inbox(codes=np.zeros(0, np.int32))
+        context.majority_per_minority = mix
+        context.max_age, context.clock = options.max_age or math.inf, -math.inf
+        context.fills_recent = spec.recent is Filled.ON_ARRIVAL
+        context.fills_stored = spec.stored is Filled.ON_ARRIVAL
+        reads = bool(spec.neighbours or spec.model)
+        context.places_majority = bool(spec.recent) or (reads and spec.grow is None)
+        remembered = (options.window + LANES) * spec.select.remembers_scores
+        context.scores = np.full(remembered, math.nan, np.float32)
+        self.next_revision = 1 if spec.neighbours else 2**62
+        self.events_held = (self.recent_room + options.lookahead) * bool(spec.neighbours)
+        self._revision_interval = min(max(options.window, RESERVOIR_SIZE), 16_384)
+        self._made_per_event = math.ceil(1 / mix) * (spec.grow is not None)
+
+    @functools.cached_property
+    def run(self) -> Callable[[int], int]:
+        """The loop, bound to this state."""
+        spec = self.spec
+        loop = online_loop(spec.score, spec.select.online, spec.learn, spec.scores, spec.grow)
+        bound = entry_point(loop, self.context, spec.rule, 1)
+        return functools.partial(bound, int(self.context), int(spec.rule))
+
+    @functools.cached_property
+    def log_rate_ratio(self) -> Callable[[], float]:
+        bound = entry_point(self.spec.log_rate_ratio, self.context, self.spec.rule)
+        return functools.partial(bound, int(self.context), int(self.spec.rule))
+
+    def make_room(self, classes: int, encoder: FeatureEncoder) -> None:
+        context = self.context
+        self.reserve(classes, classes * context.minority_window, encoder)
+        width = len(context.fields)
+        widen(context.reservoir, width)
+        if len(context.inbox.codes) and context.inbox.rows.shape[1] == width:
+            return
+        context.outbox = new_outbox(1, self._made_per_event, width, gathers=False)
+        self._bulk = new_outbox(0, 0, width, gathers=True)
+        block = max(1, min(_LONGEST_BLOCK, _BLOCK_BYTES // (8 * width or 1)))
+        context.inbox = Inbox(
+            codes=np.zeros(block, np.int32),
+            indexes=np.zeros(block, np.int64),
+            times=np.full(block, math.nan),
+            rows=np.full((block, width), math.nan),
+        )
+
+    def feed(self, codes: Array, indexes: Array, matrix: FeatureMatrix | None) -> Decisions:
+        """Run any number of events through the loop. The next call overwrites the decisions."""
+        inbox, start = self.context.inbox, 0
+        with self._gathering(len(codes)):
+            while start < len(codes):
+                until_revision = self.next_revision - self.context.balance.arrived
+                count = min(len(inbox.codes), len(codes) - start, until_revision)
+                block = slice(start, start + count)
+                inbox.codes[:count] = codes[block]
+                if matrix is not None:
+                    inbox.indexes[:count] = indexes[block]
+                    inbox.rows[:count, : matrix.rows.shape[1]] = matrix.rows[block]
+                    if matrix.times is not None:
+                        inbox.times[:count] = matrix.times[block]
+                self.run(count)
+                if count == until_revision:
+                    self.revise()
+                start += count
+        return decisions_in(self._bulk)
+
+    def drain(self) -> Decisions:
+        """Judge every pending event."""
+        waiting = self.context.balance.arrived - self.context.balance.judged
+        with self._gathering(waiting):
+            self.run(-waiting)
+        return decisions_in(self._bulk)
+
+    def revise(self) -> None:
+        """Fit the metric to the reservoir. Revisions thin out as the stream goes on."""
+        context, rule, fields = self.context, self.spec.rule, self.inferred_fields()
+        if (revised := rule.revise(context, fields)) is not None:
+            self.use_fields(revised)
+        elif differ(context.fields, fields):
+            self.use_fields(fields)
+        rule.revised(context)
+        arrived = context.balance.arrived
+        self.next_revision = arrived + min(max(arrived // 2, 1), self._revision_interval)
+
+    def inferred_fields(self) -> Array:
+        reservoir = self.context.reservoir
+        events, cases, controls = reservoir.events, reservoir.cases, reservoir.controls
+        sample = FieldSample(
+            oldest_first(events.rows, events.taken),
+            oldest_first(reservoir.is_case, events.taken),
+            cases.rows[: cases.taken],
+            controls.rows[: controls.taken],
+        )
+        return infer_fields(sample, self.context.fields, self.options.scale, Leave.ALL)
+
+    def held_positions(self) -> Array:
+        """The events that may still be emitted, or be a synthetic event's parent, in order."""
+        balance, stored = self.context.balance, self.context.stored
+        pending = np.arange(balance.judged, balance.arrived)
+        if self.spec.grow is None:
+            return pending
+        parents = stored.events["position"][live_slots(stored)]
+        return np.concatenate([parents[parents < balance.judged], pending])
+
+    @contextlib.contextmanager
+    def _gathering(self, real: int) -> Iterator[None]:
+        """Send the loop's output to one large outbox, which is reused while its size suits."""
+        context, single, made = self.context, self.context.outbox, real * self._made_per_event
+        room, made_room = len(self._bulk.emissions), len(self._bulk.made_rows)
+        if not real + made < room <= max(4 * (real + made), _LONGEST_BLOCK) or made >= made_room:
+            self._bulk = new_outbox(real, made, len(context.fields), gathers=True)
+        self._bulk.count = self._bulk.made_count = 0
+        context.outbox = self._bulk
+        try:
+            yield
+        finally:
+            context.outbox = single

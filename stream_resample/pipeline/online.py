@@ -1,0 +1,307 @@
+"""A live stream through one method, or through several in a row."""
+
+import contextlib
+import threading
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_resample.errors import BadEventError, InterruptedCallError, ResampleError
+from stream_resample.events.encoder import FeatureEncoder
+from stream_resample.events.labels import UNLABELLED, Labels, checked_weight
+from stream_resample.events.values import shown
+from stream_resample.kernels.balance import new_balance
+from stream_resample.kernels.compiled import entry_point
+from stream_resample.options import Options
+from stream_resample.pipeline.engine import Engine
+from stream_resample.pipeline.intake import Encoded, Intake, take_in
+from stream_resample.pipeline.stage import Stage
+from stream_resample.sample import Batch, Sample
+from stream_resample.selection.roles import (
+    RolePolicy,
+    Roles,
+    check_both_sides,
+    count_until_roles_change,
+    spans_of_equal_roles,
+)
+from stream_resample.spelling import label_identity
+
+_NO_ROWS = np.zeros(0, np.int64)
+_NO_CODES = np.zeros(0, np.int32)
+_EVENTS_BETWEEN_CHECKS = 256
+_FEW_RIVALS = 20  # a short stream may lack its minority, and still have a few strays
+
+
+class Pipeline:
+    """A single method, whose own loop counts the classes and decides their roles.
+
+    Threads take turns, by `lock`. A call that is interrupted while it changes state either
+    completes the change, or leaves the pipeline refusing to go on.
+    """
+
+    def __init__(self, options: Options, engines: Sequence[Engine]) -> None:
+        self.options = options
+        self.lock = threading.RLock()
+        self.labels, self.policy = Labels(options.unlabelled), RolePolicy(options.minority)
+        held = sum(engine.events_held for engine in engines)
+        self.encoder = FeatureEncoder(options.field_choice, held)
+        self.stages = [Stage(engine, self.encoder) for engine in engines]
+        self.measures = any(stage.measures for stage in self.stages)
+        self.balance = self.stages[0].balance if len(engines) == 1 else new_balance(options.window)
+        self.next_index = self.unlabelled = 0
+        self.blank = Batch.of([])  # no events, in the containers last used
+        self._is_changing = False
+        self._codes: dict[Any, int] = {}  # of the labels that need no second look
+        self._push_one: Any = self.stages[0].push_one
+        alone = len(engines) == 1 and self.stages[0].only_counts
+        self._counting_stage = self.stages[0] if alone else None
+        self._uneven = [stage for stage in self.stages if stage.engine.spec.log_rate_ratio]
+        self._timed = options.time is not None and self.measures
+        self._classes = self._row_bytes = 0
+
+    def resample_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> Sequence[Sample]:
+        if type(x) is not dict:
+            x = _as_mapping(x)
+        if type(w) is not float or w != 1.0:
+            w = checked_weight(w)
+        with self.lock:
+            try:
+                code = self._codes[y]
+            except (KeyError, TypeError):
+                if (code := self._second_look(x, y)) == UNLABELLED:
+                    return ()
+            index, stage = self.next_index, self._counting_stage
+            try:
+                if stage is not None:  # `push_one` in place: that call would be a third of the cost
+                    stage.codes[0] = code
+                    samples: Any = stage.emitted(1, Sample(x, y, index, w)) if stage.run(1) else ()
+                else:
+                    time = self.encoder.time_of(x) if self._timed else None
+                    row = self.encoder.encode(x) if self.measures else b""
+                    if len(row) != self._row_bytes:
+                        self.catch_up()
+                    samples = self._push_one(Sample(x, y, index, w), code, row, time)
+                self.next_index = index + 1
+            except ResampleError:
+                raise
+            except BaseException:
+                self._complete(Sample(x, y, index, w))
+                raise
+            return samples  # type: ignore[no-any-return]
+
+    def resample_many(self, X: Any, y: Any, w: Any, originals: Any) -> Batch:
+        with self.lock:
+            self._check_whole()
+            intake = self.take_in(X, y, w, originals)
+            start = self.next_index
+            events = intake.encoded(self.encoder, start) if self.measures else intake.events
+            with self._changing():
+                self.labels.add(intake.new_labels)
+                self.catch_up()
+                self.next_index += len(events.codes) + intake.unlabelled
+                self.unlabelled += intake.unlabelled
+                output = self._push_many(events)
+                self.blank = output.take(_NO_ROWS) if len(output) else output
+            return output
+
+    def take_in(self, X: Any, y: Any, w: Any, originals: Any = None) -> Intake:
+        """Check a chunk's labels and weights. Changes no state."""
+        intake = take_in(X, y, w, self.labels, self.next_index, originals)
+        names = self.labels.names + intake.new_labels
+        if len(names) == 1 or self.policy.is_doubtful(self.labels):
+            sizes = np.bincount(intake.events.codes, minlength=len(names))
+            sizes[: len(self.balance.classes)] += self.balance.classes["seen"]
+            self.policy.check_stream(names, sizes, self.unlabelled + intake.unlabelled)
+        return intake
+
+    def flush(self) -> Batch:
+        with self.lock, self._changing():
+            output = Encoded(self.blank, _NO_CODES)
+            for stage in self.stages:
+                output = stage.push_many(output)
+                if stage.balance.judged < stage.balance.arrived:
+                    drained = stage.drain()
+                    codes = np.concatenate([output.codes, drained.codes])
+                    output = Encoded(drained.batch.after(output.batch), codes)
+            return self._counted(output)
+
+    def log_rate_ratios(self, x: Mapping[Any, Any]) -> dict[Any, float]:
+        if not self._uneven:
+            return {}
+        with self.lock:
+            self._check_whole()
+            ratio = sum(stage.log_rate_ratio(x) for stage in self._uneven)
+            roles = zip(self.labels.names, self.balance.classes["minority"].tolist(), strict=True)
+            return {name: ratio for name, protected in roles if not protected}
+
+    def checked_events(self, X: Any, y: Any, w: Any) -> Iterator[tuple[Any, Any, float]]:
+        with self.exclusive(), self.encoder.trial():
+            intake, start = self.take_in(X, y, w), self.next_index
+            if self.measures:
+                intake.encoded(self.encoder, start)
+        labelled = {s.index: (s.x, s.y, s.base_weight) for s in intake.events.batch}
+        indexes = range(start, start + len(labelled) + intake.unlabelled)
+        return (labelled.get(index, ({}, None, 1.0)) for index in indexes)
+
+    def check_complete(self) -> None:
+        with self.exclusive():
+            names, sizes = self.labels.names, self.balance.classes["seen"]
+            check_both_sides(names, sizes, self.unlabelled)
+            self.policy.check_minority(names, sizes, _FEW_RIVALS)
+            self.encoder.finish(are_all=False)
+
+    def trust_counts(self, majority: Hashable | None) -> None:
+        with self.exclusive():
+            self.policy.is_checked_by_caller = True
+            if majority is not None:
+                self.policy.counted_majority = label_identity(majority)
+                self.policy.describe(self.labels, self.balance)
+
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[None]:
+        with self.lock:
+            self._check_whole()
+            yield
+
+    def catch_up(self) -> None:
+        """Make room for the classes and fields that have been admitted since the last call."""
+        classes, row_bytes = len(self.labels.names), 8 * len(self.encoder.names)
+        if (classes, row_bytes) == (self._classes, self._row_bytes):
+            return
+        self.policy.describe(self.labels, self.balance, self._classes)
+        roles, ranks = Roles.of(self.balance), self.labels.ranks()
+        for stage in self.stages:
+            stage.make_room(classes)
+            stage.balance.classes["rank"] = ranks
+            roles.give_to(stage.balance)
+        self._classes, self._row_bytes = classes, row_bytes
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        """If the block does not finish, every later call is refused."""
+        self._check_whole()
+        self._is_changing, self._codes = True, {}
+        yield
+        self._is_changing = False
+
+    def _check_whole(self) -> None:
+        if self._is_changing:
+            raise InterruptedCallError(
+                "a call of this sampler was interrupted half way, so it has counted events whose "
+                "verdicts nobody got; go on from a saved copy, or start again with clone()"
+            )
+
+    def _second_look(self, x: Mapping[Any, Any], y: Any) -> int:
+        """The code of a label that is new, missing or oddly spelt, or that may be a mistake."""
+        self._check_whole()
+        code, doubtful = self.labels.code_of(y), self.policy.is_doubtful(self.labels)
+        if (doubtful or code == UNLABELLED) and self.next_index % _EVENTS_BETWEEN_CHECKS == 0:
+            self.take_in([{}], [y], None)
+        if code == UNLABELLED:
+            self.next_index, self.unlabelled = self.next_index + 1, self.unlabelled + 1
+        elif code is None:
+            self.labels.check_room([y])
+            self._check_fields(x)
+            with self._changing():
+                code = len(self.labels.names)
+                self.labels.add([y])
+                self.catch_up()
+        elif not doubtful:
+            self._codes = self.labels.spellings
+        return code
+
+    def _check_fields(self, x: Mapping[Any, Any]) -> None:
+        if self._timed:
+            self.encoder.time_of(x)
+        if self.measures:
+            with self.encoder.trial():
+                self.encoder.encode(x)
+
+    def _complete(self, arrival: Sample) -> None:
+        """Leave an interrupted event taken whole, as if the call had returned, or not at all."""
+        with self._changing():
+            self.catch_up()
+            self.next_index = self.balance.arrived + self.unlabelled
+            if self.next_index > arrival.index and len(self.stages) == 1:
+                self.stages[0].complete(arrival)
+
+    def _push_many(self, events: Encoded) -> Batch:
+        return self.stages[0].push_many(events).batch
+
+    def _counted(self, output: Encoded) -> Batch:
+        return output.batch
+
+
+class ChainPipeline(Pipeline):
+    """Several methods. Roles are decided once, on the input, and given to every stage."""
+
+    def __init__(self, options: Options, engines: Sequence[Engine]) -> None:
+        super().__init__(options, engines)
+        self._push_one = self._push_one_through_stages
+        self._one_code = np.zeros(1, np.int32)
+        self._count = entry_point(count_until_roles_change, self.balance, self._one_code)
+        self._last_reader = max((n for n, s in enumerate(self.stages) if s.measures), default=0)
+
+    def _push_one_through_stages(
+        self, arrival: Sample, code: int, row: bytes, time: Any
+    ) -> Sequence[Sample]:
+        self._is_changing = True
+        self._one_code[0] = code
+        self._count(int(self.balance), self._one_code)
+        if self.stages[0].balance.role_changes != self.balance.role_changes:
+            self._share(Roles.of(self.balance))
+        samples = [arrival]
+        for stage in self.stages:
+            arrivals, samples = samples, []
+            for sample in arrivals:
+                encoded = (code, row, time) if sample is arrival else self._encoded(sample, stage)
+                samples += stage.push_one(sample, *encoded)
+        for sample in samples:
+            outcome = "synthetic" if sample.parents else "kept"
+            self.balance.classes[outcome][self.labels.known_code(sample.y)] += 1
+        self._is_changing = False
+        return samples
+
+    def _encoded(self, sample: Sample, stage: Stage) -> tuple[int, bytes, Any]:
+        """For an event that an earlier stage made or held back."""
+        row = self.encoder.encode(sample.x, learn=False) if stage.measures else b""
+        time = self.encoder.time_of(sample.x) if self._timed else None
+        return self.labels.known_code(sample.y), row, time
+
+    def _complete(self, arrival: Sample) -> None:
+        if self._is_changing:  # some stages have had the event, and others have not
+            self._codes = {}
+        else:
+            super()._complete(arrival)
+
+    def _push_many(self, events: Encoded) -> Batch:
+        output = None
+        for span, roles in spans_of_equal_roles(self.balance, events.codes):
+            self._share(roles)
+            part = events.take(span)
+            for number, stage in enumerate(self.stages):
+                part = stage.push_many(part, passes_rows_on=number < self._last_reader)
+            output = self._counted(part) if output is None else self._counted(part).after(output)
+        assert output is not None
+        return output
+
+    def _share(self, roles: Roles) -> None:
+        for stage in self.stages:
+            roles.give_to(stage.balance)
+
+    def _counted(self, output: Encoded) -> Batch:
+        classes, synthetic = self.balance.classes, output.batch.synthetic
+        classes["kept"] += np.bincount(output.codes[~synthetic], minlength=len(classes))
+        classes["synthetic"] += np.bincount(output.codes[synthetic], minlength=len(classes))
+        return output.batch
+
+
+def _as_mapping(x: Any) -> Mapping[Any, Any]:
+    if isinstance(x, Mapping):
+        return x
+    if isinstance(x, list | tuple | np.ndarray):
+        return dict(enumerate(x.tolist() if isinstance(x, np.ndarray) else x))
+    if hasattr(x, "to_dict"):  # a row of a pandas frame
+        return dict(x.to_dict())
+    raise BadEventError("x", f"{shown(x)} is not a dict of features")

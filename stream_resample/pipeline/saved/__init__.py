@@ -1,0 +1,1 @@
+"""A pipeline's state as bytes, in a versioned format that runs no code when it is loaded."""

@@ -1,0 +1,158 @@
+"""One method at work on a stream: events in, its engine's decisions out as events."""
+
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_resample.events.encoder import FeatureEncoder
+from stream_resample.events.matrix import FeatureMatrix, encode_table
+from stream_resample.events.tables import blended, detached
+from stream_resample.kernels.structs import Array
+from stream_resample.pipeline.engine import Engine
+from stream_resample.pipeline.held import HeldEvents
+from stream_resample.pipeline.intake import Encoded
+from stream_resample.pipeline.output import materialise, rows_at
+from stream_resample.pipeline.rule import RuleSpec
+from stream_resample.pipeline.workspace import Decisions
+from stream_resample.sample import Batch, Sample
+
+_EMISSION = struct.Struct("q8xdddqqq")  # one record of the outbox, read without NumPy's overhead
+_read_emission, _EMISSION_SIZE = _EMISSION.unpack_from, _EMISSION.size
+_SPARE_SAMPLES = 64
+
+
+class Stage:
+    def __init__(self, engine: Engine, encoder: FeatureEncoder) -> None:
+        self.engine, self.encoder = engine, encoder
+        self.held = HeldEvents()
+        self.balance = engine.context.balance
+        self.measures = engine.spec.neighbours > 0
+        self._model = engine.spec.model
+        self._delays = engine.context.lookahead > 0
+        self.holds = self._delays or engine.spec.grow is not None
+        self.only_counts = not (self.measures or self._model or self.holds)
+        self._stored = engine.context.stored
+        self._stored_changes = 0
+        self._most_samples = _SPARE_SAMPLES
+
+    def make_room(self, classes: int) -> None:
+        """Catch up with the classes and fields that have been seen."""
+        self.engine.make_room(classes, self.encoder)
+        inbox, outbox = self.engine.context.inbox, self.engine.context.outbox
+        # Memory views, since one item of an array takes NumPy several times as long.
+        self.codes: Any = inbox.codes.data
+        self._indexes: Any = inbox.indexes.data
+        self._times: Any = inbox.times.data
+        self._row = inbox.rows[0, : self.engine.width].view(np.uint8).data
+        self._emissions = outbox.emissions.view(np.uint8).data
+        self._made_rows, self.run = outbox.made_rows, self.engine.run
+
+    def push_one(self, arrival: Sample, code: int, row: bytes, time: Any) -> Sequence[Sample]:
+        """`arrival` is ours to change. `time` is None if the stream has none."""
+        if self.measures:
+            self._row[:] = row
+            self._indexes[0] = arrival.index
+            if time is not None:
+                self._times[0] = time
+        elif self._model is not None:
+            self._row[:] = struct.pack("d", self._model(arrival.x, arrival.y))
+        self.codes[0] = code
+        count = self.run(1)
+        samples = self.emitted(count, arrival) if count or self.holds else ()
+        if self.measures and self.balance.arrived == self.engine.next_revision:
+            self.engine.revise()
+        return samples
+
+    def complete(self, arrival: Sample) -> None:
+        """Do what `push_one` does after the loop, where it was interrupted before it could."""
+        if self.holds:
+            self.held.as_samples()
+            self._hold(arrival)
+        if self.balance.arrived == self.engine.next_revision:
+            self.engine.revise()
+
+    def emitted(self, count: int, arrival: Sample) -> list[Sample]:
+        """The outbox as samples, after the loop has taken one event."""
+        held = self.held.samples if self.held.batch is None else self.held.as_samples()
+        if self.holds and (self._delays or self._stored.changes != self._stored_changes):
+            self._hold(arrival)
+        samples, made = [], 0
+        for offset in range(0, count * _EMISSION_SIZE, _EMISSION_SIZE):
+            position, kept, raised, factor, synthetic, partner, partner_index = _read_emission(
+                self._emissions, offset
+            )
+            sample = held[position].__copy__() if synthetic or self._delays else arrival  # type: ignore[attr-defined]
+            if synthetic and self.measures:
+                sample.parents = (sample.index, partner_index)
+                values, second = self._made_rows[made].tolist(), held.get(partner, sample).x
+                sample.x = blended(sample.x, second, values, self.encoder.names)
+                made += 1
+            elif synthetic:
+                sample.parents, sample.x = (sample.index,), sample.x.copy()
+            elif self._delays:
+                sample.x = sample.x.copy()  # the held one may yet be a parent
+            sample.base_weight *= factor
+            sample.keep_probability *= kept
+            sample.log_odds_shift += raised
+            samples.append(sample)
+        return samples
+
+    def push_many(self, events: Encoded, passes_rows_on: bool = False) -> Encoded:
+        batch, codes, matrix = events
+        if not len(batch):
+            return events
+        inputs = inputs_for(self.engine.spec, events, self.encoder)
+        first = self.balance.arrived
+        if self.holds:
+            earlier = self.engine.held_positions()
+            pool = batch.after(self.held.as_batch(earlier))
+            return self._release(pool, earlier, first, self.engine.feed(codes, batch.index, inputs))
+        decisions = self.engine.feed(codes, batch.index, inputs)
+        output = materialise(batch, decisions, self.encoder.names, first)
+        if passes_rows_on and (matrix := inputs if self.measures else matrix) is not None:
+            return output._replace(matrix=matrix.take(decisions.emissions["position"] - first))
+        return output
+
+    def drain(self) -> Encoded:
+        positions = self.engine.held_positions()
+        pool = self.held.as_batch(positions)
+        return self._release(pool, positions, self.balance.arrived, self.engine.drain())
+
+    def pending(self) -> Batch:
+        return self.held.as_batch(np.arange(self.balance.judged, self.balance.arrived))
+
+    def log_rate_ratio(self, x: Mapping[Any, Any]) -> float:
+        """See `RuleSpec`. Changes no state."""
+        if not self.balance.judged:
+            return 0.0
+        self._row[:] = self.encoder.encode(x, learn=False)
+        return self.engine.log_rate_ratio()
+
+    def _hold(self, arrival: Sample) -> None:
+        held, self._stored_changes = self.held.samples, self._stored.changes
+        if (position := self.balance.arrived - 1) not in held:
+            held[position] = msgspec.structs.replace(arrival, x=detached(arrival.x))
+        if len(held) > self._most_samples:
+            # What this event lets out is still needed, so the sweep keeps one more than the engine.
+            self.held.forget_all_but(self.engine.held_positions(), self.balance.judged - 1)
+            self._most_samples = 2 * len(held) + _SPARE_SAMPLES
+
+    def _release(self, pool: Batch, earlier: Array, first: int, decisions: Decisions) -> Encoded:
+        released = materialise(pool, decisions, self.encoder.names, first, earlier)
+        needed = self.engine.held_positions()
+        self.held.keep_rows(pool, rows_at(needed, first, earlier), needed)
+        self._stored_changes = self._stored.changes
+        return released
+
+
+def inputs_for(spec: RuleSpec, events: Encoded, encoder: FeatureEncoder) -> FeatureMatrix | None:
+    """What a method reads. Events that an earlier stage made or held back have no raw rows yet."""
+    if spec.model is not None:
+        scores = map(spec.model, events.batch.features.rows(), events.batch.labels.rows())
+        return FeatureMatrix(np.fromiter(scores, np.float64).reshape(-1, 1), None)
+    if not spec.neighbours:
+        return None
+    return events.matrix or encode_table(encoder, events.batch.features, learn=False)

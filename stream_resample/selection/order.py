@@ -1,0 +1,115 @@
+"""Whether finished input can be sampled as a stream, in the order that it is in."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from stream_resample.events.containers import labels_table
+from stream_resample.events.labels import UNLABELLED, Labels
+from stream_resample.kernels.balance import new_balance
+from stream_resample.kernels.structs import Array, enlarged
+from stream_resample.options import Options
+from stream_resample.selection.roles import (
+    RolePolicy,
+    check_both_sides,
+    leads,
+    spans_of_equal_roles,
+)
+
+_RUN = 3  # fewer minority events in a row are scattered
+_SCATTERED_SHARE = 0.02
+_LONG_RUN, _LONG_GAP = 20, 2000  # groups this far apart unsettle a stream's rates
+_FEWEST_EVENTS, _FEWEST_MINORITY = 100, 5
+
+# For each side: its runs of other sides' events, short and long, and where its last event was.
+_GAPS = np.dtype([("scattered", "i8"), ("runs", "i8"), ("next", "i8")])
+
+
+class LabelOrder:
+    """Takes the labels in their order, in constant memory."""
+
+    def __init__(self, options: Options) -> None:
+        self.labels = Labels(options.unlabelled)
+        self.policy = RolePolicy(options.minority)
+        self.unlabelled = 0
+        self._balance = new_balance(options.window)
+        self._ever_sampled = np.zeros(0, bool)
+        self._gaps = np.zeros(2, _GAPS)
+
+    def add(self, y: Any) -> Array:
+        """Returns their class codes."""
+        given, new = self.labels.encode(labels_table(y))
+        if new:
+            known = len(self.labels.names)
+            self.labels.add(new)
+            self.policy.describe(self.labels, self._balance, known)
+            self._ever_sampled = enlarged(self._ever_sampled, (len(self.labels.names),))
+            self._gaps = enlarged(self._gaps, (len(self.labels.names),))
+        codes = given[given != UNLABELLED] if given.min(initial=0) < 0 else given
+        start = self._balance.arrived
+        self.unlabelled += len(given) - len(codes)
+        for _, roles in spans_of_equal_roles(self._balance, codes):
+            self._ever_sampled |= ~roles.minority
+        if len(codes):
+            self._note_gaps(self.protected[codes] if self.policy.named else codes, start)
+        return given
+
+    @property
+    def sizes(self) -> Array:
+        sizes: Array = self._balance.classes["seen"]
+        return sizes
+
+    @property
+    def protected(self) -> Array:
+        return self.policy.protected(self.labels, self.sizes)
+
+    @property
+    def majority(self) -> Hashable | None:
+        """The label that the counts clearly make the majority, unless `minority` is named."""
+        if self.policy.named or len(self.sizes) < 2:
+            return None
+        runner_up, largest = np.sort(self.sizes)[-2:].tolist()
+        return self.labels.names[self.sizes.argmax()] if leads(largest, runner_up, 0) else None
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether the minority stands in blocks. Bursts among scattered events do not count."""
+        events, minority = int(self.sizes.sum()), int(self.sizes[self.protected].sum())
+        if events < _FEWEST_EVENTS or not _FEWEST_MINORITY <= minority < events:
+            return False
+        scattered, runs, following = self._gaps[0 if self.policy.named else self.sizes.argmax()]
+        runs += events - following >= _RUN
+        few_scattered = scattered <= max(runs, _SCATTERED_SHARE * minority)
+        far_apart = runs <= 2 or minority >= _LONG_RUN * runs or events >= _LONG_GAP * runs
+        return bool(runs and few_scattered and far_apart and scattered < minority / 4)
+
+    @property
+    def misleads_roles(self) -> bool:
+        """Whether a stream would sample a class that the counts protect."""
+        return self.majority is not None and bool((self._ever_sampled & self.protected).any())
+
+    @property
+    def hides_roles(self) -> bool:
+        """Whether a stream would end before it had found the majority."""
+        return self.majority is not None and not self._ever_sampled.any()
+
+    def check(self) -> None:
+        """Refuse labels that, counted to their end, do not fit the options."""
+        check_both_sides(self.labels.names, self.sizes, self.unlabelled)
+        self.policy.check_minority(self.labels.names, self.sizes, 1)
+
+    def is_minority(self, y: Any) -> Array:
+        """For labels that were added. An unlabelled event is not."""
+        return np.append(self.protected, False)[self.labels.encode(labels_table(y))[0]]
+
+    def _note_gaps(self, sides: Array, start: int) -> None:
+        sides = sides.astype(np.int32, copy=False)
+        ends = np.append(np.flatnonzero(sides[1:] != sides[:-1]) + 1, len(sides))
+        begins = np.append(0, ends[:-1])
+        for side in np.unique(sides[begins]):
+            gaps, own = self._gaps[side], sides[begins] == side
+            lengths = start + begins[own] - np.append(gaps["next"], start + ends[own][:-1])
+            gaps["scattered"] += np.sum((lengths > 0) & (lengths < _RUN))
+            gaps["runs"] += np.sum(lengths >= _RUN)
+            gaps["next"] = start + ends[own][-1]

@@ -1,0 +1,54 @@
+"""What every way of selecting has: a form for a stream, and one for a finished data set."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_resample.kernels.context import Context
+from stream_resample.kernels.structs import Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Strata:
+    """The class of each row of a finished data set, and which classes are protected."""
+
+    codes: Array
+    protected: Array
+
+    @functools.cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.codes, minlength=len(self.protected))
+
+    @property
+    def minority_rows(self) -> Array:
+        return np.flatnonzero(self.protected[self.codes])
+
+    def majority_classes(self) -> list[Array]:
+        """The rows of each class that is not protected."""
+        return [np.flatnonzero(self.codes == code) for code in np.flatnonzero(~self.protected)]
+
+    def quota(self, majority_per_minority: float) -> int:
+        """How many rows of each majority class to keep."""
+        return math.floor(majority_per_minority * int(self.sizes[self.protected].sum()) + 1e-9)
+
+
+class Choice(NamedTuple):
+    """The rows to keep. The rest are one value, or one for each row of the data set."""
+
+    rows: Array
+    keep_probability: Any = 1.0
+    shift: Any = math.nan
+    class_weight: Any = 1.0
+
+
+class Selection(NamedTuple):
+    online: Callable[[Context, Any, float], bool]
+    """Compiled. Whether to keep the judged event, given the rule and its score."""
+    offline: Callable[[Array, Strata, float, np.random.Generator], Choice]
+    """Given every row's score, and the mix."""
+    remembers_scores: bool = False
+    """Whether it needs those of the last `window` events."""
