@@ -22,16 +22,23 @@ def _within_quota(context: Context, rule: Any, score: float) -> bool:
     """Whether a score is among the lowest `quota` of its class's recent ones.
 
     Scores move when the stored minority does, and then too many or too few rank low. So the quota
-    shrinks while the class has kept more than its rate, and grows while it has kept less.
+    shrinks while the class has kept more than the minority has paid for, and grows while it has
+    kept less.
     """
+    classes, mix = context.balance.classes, context.majority_per_minority
     if context.protected:
+        for code in range(len(classes)):
+            classes[code].debt -= mix * (not classes[code].minority)
         return True
     context.scores[context.balance.cursor] = score
-    counts, rate = context.balance.classes[context.code], class_rate(context, context.code)
+    counts, rate = classes[context.code], class_rate(context, context.code)
     period = repayment_period(context)
-    allowed = quota(context) * (1 - counts.debt / period)
+    leeway = max(1 - counts.debt / period, 0.0)
+    allowed = quota(context) * leeway * leeway
     kept = not math.isnan(score) and (rate == 1 or _ranks_below(context, score, allowed))
-    counts.debt = min(max(counts.debt + kept - rate, -_MOST_DEBT * period), _MOST_DEBT * period)
+    in_drought = quota(context) > mix * recent_minority(context.balance)  # then the rate is free
+    debt = counts.debt + kept - rate * in_drought
+    counts.debt = min(max(debt, -_MOST_DEBT * period), _MOST_DEBT * period)
     return kept
 
 

@@ -101,13 +101,19 @@ class Reference:
             return rank < allowed * (1 - stale)
 
         def rule(i):
+            arrival = max(i - self.lookahead, 0)  # from when a new class is paid for
+            last = max((j for j in range(i) if self.y[j] == self.y[i]), default=arrival)
+            for _ in (j for j in range(last, i) if self.y[j] in self.minority):
+                debts[self.y[i]] -= mix
             scores[i], quota, debt = score_of(i), self.quota(i, mix), debts[self.y[i]]
             same_class = [j for j in self.earlier(i) if self.y[j] == self.y[i]]
             rate, period = min(1, quota / max(len(same_class), 1)), max(quota / 4, 10)
+            leeway = max(1 - debt / period, 0)
             kept = scores[i] is not None and (
-                rate == 1 or ranks_low(i, same_class, quota * (1 - debt / period))
+                rate == 1 or ranks_low(i, same_class, quota * leeway * leeway)
             )
-            debts[self.y[i]] = min(max(debt + kept - rate, -4 * period), 4 * period)
+            in_drought = quota > mix * sum(self.y[j] in self.minority for j in self.earlier(i))
+            debts[self.y[i]] = min(max(debt + kept - rate * in_drought, -4 * period), 4 * period)
             return kept
 
         return self.kept(rule)
