@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import (
     AsyncIterable,
     AsyncIterator,
-    Callable,
     Hashable,
     Iterable,
     Iterator,
@@ -21,11 +20,15 @@ from stream_resample.errors import BadEventError, SettingsError, suggestion
 from stream_resample.events.records import flatten, keys_to, pop
 from stream_resample.spelling import canonical_label
 
+from .joining import join_labels
+from .records import OnBadEvent, fields_of
+from .waiting import WaitingEvents
+
 if TYPE_CHECKING:
     from stream_resample.sample import Sample
     from stream_resample.samplers.base import Sampler
 
-OnBadEvent = Callable[[Any, BadEventError], None]
+__all__ = ["WaitingEvents", "join_labels", "resample", "resample_async"]
 
 # A record may lack its label, but if this many in a row do from the start, the name is wrong.
 PATIENCE_FOR_LABEL = 10_000
@@ -143,7 +146,6 @@ class _Feeder:
                 self._check_label_seen()
 
     def _fields(self, record: Any) -> dict[Any, Any]:
-        """A new dict, so that the caller's record is left as it was."""
         if self.schema is not None:
             try:
                 record = self.schema.model_validate(record)
@@ -151,18 +153,9 @@ class _Feeder:
                 first = error.errors()[0]
                 field = ".".join(map(str, first["loc"])) or "record"
                 raise BadEventError(field, first["msg"]) from None
-        if isinstance(record, pydantic.BaseModel):
-            return _model_fields(record)
-        if not isinstance(record, dict | Mapping):
-            raise BadEventError("record", f"a {type(record).__name__} has no named fields")
-        return dict(record)
+        return fields_of(record)
 
     def _check_label_seen(self) -> None:
         if self.fields_without_label and not self.label_seen:
             hint = suggestion(str(self.label), list(map(str, self.fields_without_label)))
             raise SettingsError(f"no record has the label field {self.label!r}; {hint}")
-
-
-def _model_fields(model: pydantic.BaseModel) -> dict[Any, Any]:
-    """Models inside it become dicts too, so that their fields are read."""
-    return {n: _model_fields(v) if isinstance(v, pydantic.BaseModel) else v for n, v in model}

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from stream_resample.errors import SavedStateError as SavedStateError
     from stream_resample.errors import SettingsError as SettingsError
     from stream_resample.evaluation import compare as compare
+    from stream_resample.late_labels.join import LabelJoin as LabelJoin
     from stream_resample.learning.classifier import ResampledClassifier as ResampledClassifier
     from stream_resample.sample import Batch as Batch
     from stream_resample.sample import Sample as Sample
@@ -54,6 +55,7 @@ _MODULES = {name: f"samplers.{module}" for name, module in CLASSES.items()} | {
     "BadEventError": "errors",
     "Batch": "sample",
     "InterruptedCallError": "errors",
+    "LabelJoin": "late_labels.join",
     "LimitError": "errors",
     "ResampleError": "errors",
     "ResampledClassifier": "learning.classifier",

@@ -11,6 +11,7 @@ import numpy as np
 import pydantic
 from pydantic import BeforeValidator, Field
 
+from stream_resample.durations import duration_seconds
 from stream_resample.errors import SettingsError, suggestion
 from stream_resample.events.choice import FieldChoice
 from stream_resample.spelling import label_identity
@@ -30,6 +31,10 @@ def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("a number is needed")
     return value.total_seconds() if isinstance(value, datetime.timedelta) else _plain(value)
+
+
+def _duration(value: Any) -> float:
+    return duration_seconds(_number(value))
 
 
 def _several(value: Any) -> tuple[Any, ...] | None:
@@ -100,9 +105,7 @@ class Options(Configured):
     window: Count = 10_000
     minority_window: Count = 200
     lookahead: Annotated[int, Field(ge=0, le=MAX_WINDOW), BeforeValidator(_number)] = 0
-    max_age: Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_number)] | None = (
-        None
-    )
+    max_age: Annotated[float, Field(gt=0), BeforeValidator(_duration)] | None = None
     time: Hashable | None = None
     unlabelled: Several = None
     minority: Several = None

@@ -1,12 +1,14 @@
-"""Simulated card transactions, for demos and tests. No real data went into the numbers."""
+"""Simulated card transactions and chargebacks, for demos and tests. No real data went into them."""
 
+import heapq
 import itertools
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from stream_resample.durations import Duration, duration_seconds
 from stream_resample.errors import SettingsError
 
 START_TIME = 1_767_225_600  # 2026-01-01 UTC
@@ -59,6 +61,43 @@ def simulate_transactions(
     if drift_period < 1:
         raise SettingsError(f"drift_period must be at least 1, not {drift_period}")
     return itertools.islice(_transactions(random.Random(seed), fraud_rate, drift_period), n)
+
+
+def simulate_chargebacks(
+    transactions: Iterable[tuple[dict[str, Any], Any]],
+    seed: int | None = 0,
+    *,
+    median_delay: Duration = "2d",
+    reversed_share: float = 0.05,
+    repeated_share: float = 0.02,
+    key: str = "transaction_id",
+    time: str = "time",
+) -> Iterator[dict[str, Any]]:
+    """Yield the reports on `(transaction, is_fraud)` pairs, in the order of `reported_at`.
+
+    Each fraud is reported after a log-normal delay, and some twice. For `reversed_share` as many
+    legitimate transactions, a report is later reversed. The feed ends with the transactions, so
+    their newest frauds are not in it yet. Times are Unix seconds.
+
+    >>> next(simulate_chargebacks(simulate_transactions(seed=1))).keys()
+    dict_keys(['transaction_id', 'reported_at', 'fraud'])
+    """
+    rng, median = random.Random(seed), duration_seconds(median_delay)
+    coming: list[tuple[int, int, Any, int]] = []
+    disputes = 0
+    for index, (x, is_fraud) in enumerate(transactions):
+        while coming and coming[0][0] <= x[time]:
+            reported_at, _, reported_key, fraud = heapq.heappop(coming)
+            yield {key: reported_key, "reported_at": reported_at, "fraud": fraud}
+        if is_fraud:
+            verdicts = [1, 1] if rng.random() < repeated_share else [1]
+            disputes += rng.random() < reversed_share
+        else:
+            verdicts, disputes = [1, 0] if disputes else [], max(disputes - 1, 0)
+        reported_at = x[time]
+        for number, fraud in enumerate(verdicts):
+            reported_at += 1 + int(median * rng.lognormvariate(0, 0.5) / (1 + number))
+            heapq.heappush(coming, (reported_at, index, x[key], fraud))
 
 
 def _transactions(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .file_options import FORMATS, PATH, file_options, progress_bar
+from .label_options import LateLabels, label_options
 from .sampler_options import default_label_option, sampler_options
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 @click.option("--output-format", type=FORMATS, help="[default: from OUT's name, or as IN]")
 @click.option("--weight", metavar="COLUMN", help="The column of incoming weights.")
 @default_label_option
+@label_options("FILE")
 @click.option("--prefix", default="_", show_default=True, help="Begins the added columns' names.")
 @click.option("--summary", "summary_path", type=PATH, help="Also write the summary here as JSON.")
 @click.option("-q", "--quiet", is_flag=True, help="Print no summary.")
@@ -38,6 +40,7 @@ def command(
     output_format: Format | None,
     weight: str | None,
     default_label: Any,
+    late: LateLabels | None,
     prefix: str,
     summary_path: str | None,
     quiet: bool,
@@ -51,6 +54,7 @@ def command(
     from ..files.tables import to_json
 
     check_distinct(source, output, rejects, summary_path)
+    labels = late.file(sampler.time, options, output, rejects, summary_path) if late else None
     summary_file = open_output(summary_path) if summary_path else nullcontext()
     with summary_file as summary_stream, progress_bar() as show:
         summary = resample_file(
@@ -60,6 +64,7 @@ def command(
             label=label,
             weight=weight,
             default_label=default_label,
+            labels=labels,
             options=options,
             output_format=output_format,
             rejects=rejects,

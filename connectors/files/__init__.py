@@ -6,7 +6,16 @@ has `columns` turn text into values -> the sampler, in `run` -> `output`.
 
 from .chunk import BadRow, FileError, ReadOptions
 from .events import read_events
+from .label_file import LabelFile
 from .resample import resample_file
 from .summary import Summary
 
-__all__ = ["BadRow", "FileError", "ReadOptions", "Summary", "read_events", "resample_file"]
+__all__ = [
+    "BadRow",
+    "FileError",
+    "LabelFile",
+    "ReadOptions",
+    "Summary",
+    "read_events",
+    "resample_file",
+]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
 import math
 from collections.abc import Callable, Collection, Iterator
@@ -13,6 +14,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stream_resample.events.choice import FieldChoice
+from stream_resample.late_labels.join import LabelJoin
+from stream_resample.late_labels.times import SECOND, Times
 from stream_resample.spelling import canonical_label
 
 from .chunk import (
@@ -26,6 +29,7 @@ from .chunk import (
 )
 from .columns import Columns, Kind
 from .csv_file import CsvReader
+from .joiner import Joiner
 from .jsonl_file import JsonLinesReader
 from .opening import Location, TextSource, format_of, open_input
 from .roles import Roles
@@ -42,8 +46,14 @@ class EventReader:
     """`features` calls a column by the name that the user gave it, which may differ in case."""
 
     def __init__(
-        self, reader: Reader, roles: Roles, options: ReadOptions, on_bad_row: OnBadRow | None
+        self,
+        reader: Reader,
+        roles: Roles,
+        options: ReadOptions,
+        on_bad_row: OnBadRow | None,
+        join: LabelJoin | None = None,
     ) -> None:
+        self.joiner = join and Joiner(join)
         self.reader = reader
         self.roles = roles
         self.columns = Columns(
@@ -60,6 +70,11 @@ class EventReader:
         self._on_bad_row = on_bad_row
 
     def __iter__(self) -> Iterator[Events]:
+        yield from self.chunks()
+        if self.joiner:
+            self.joiner.finish()
+
+    def chunks(self) -> Iterator[Events]:
         for chunk in self.reader.chunks():
             fields = chunk.cells if chunk.fields is None else chunk.fields
             names = fields.column_names
@@ -90,6 +105,8 @@ class EventReader:
 
     def _match_names(self, columns: list[str], more_may_come: bool) -> None:
         choice = self.roles.choice
+        if self.joiner and (stale := find_column(self.roles.label, columns)) is not None:
+            self.column_named[self.roles.label] = stale
         objects = set(choice.names) - set(choice.absent(columns)) - {choice.time}
         for name in self.roles.names:
             if name in self.column_named:
@@ -111,7 +128,13 @@ class EventReader:
             values, unread = self.columns.read(name, column_of(fields, name), strictly=True)
             weights = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
             causes |= unread
-        labels, defaulted, unusable = self._labels(fields, count)
+        times = None
+        if self.joiner:
+            keys, cells = (self._cells(fields, name, count) for name in self.roles.names[:2])
+            labels, times, unusable = self.joiner.label(keys, cells)
+            features, defaulted = self._with_time(features, times), np.zeros(count, bool)
+        else:
+            labels, defaulted, unusable = self._labels(fields, count)
         causes |= unusable
         if isinstance(self.reader, CsvReader):
             causes |= self.reader.non_events(chunk)
@@ -119,11 +142,29 @@ class EventReader:
         unparsed = np.array([bad.line for bad in chunk.bad], np.int64)
         positions = self.rows_read + np.arange(count) + np.searchsorted(unparsed, chunk.lines)
         self.rows_read += count + len(unparsed)
-        events = Events(Rows.of(chunk, positions, defaulted), features, labels, weights)
+        events = Events(Rows.of(chunk, positions, defaulted), features, labels, weights, times)
         bad_rows = chunk.bad + [events.rows.bad_row(row, cause) for row, cause in causes.items()]
         for bad in sorted(bad_rows, key=lambda bad: bad.line):
             self.reject(bad)
-        return events.take(np.delete(np.arange(count), list(causes))) if causes else events
+        events = events.take(np.delete(np.arange(count), list(causes))) if causes else events
+        return self.joiner.mature(events) if self.joiner else events
+
+    def _cells(self, fields: pa.Table, name: str, count: int) -> pa.Array:
+        column = self.column_named.get(name)
+        cells = pa.nulls(count, pa.string()) if column is None else column_of(fields, column)
+        return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+
+    def _with_time(self, features: pa.Table, times: Times) -> pa.Table:
+        """The sampler gets the times as the join has read them, in whatever spelling."""
+        if not self._is_joined_time(name := self.roles.choice.time):
+            return features
+        named = [each for each in features.column_names if each != _PLACEHOLDER]
+        return features.select(named).append_column(name, pa.array(times / SECOND))
+
+    def _is_joined_time(self, name: Any) -> bool:
+        roles = self.roles
+        is_sampler_time = roles.reads_features and name is not None and name == roles.choice.time
+        return is_sampler_time and name in (roles.joined_on or ())
 
     def _features(
         self, fields: pa.Table, nested: frozenset[str], count: int
@@ -135,7 +176,7 @@ class EventReader:
         present = {name for column, name in names.items() if column not in objects}
         studied = {}
         for column, name in names.items():
-            if self.roles.is_read(name, present):
+            if self.roles.is_read(name, present) and not self._is_joined_time(name):
                 studied[name] = column, column_of(fields, column)
                 is_category = self.roles.choice.categorical.covers(name, present)
                 self._study(name, *studied[name], column in nested, is_category)
@@ -164,11 +205,9 @@ class EventReader:
     def _labels(self, fields: pa.Table, count: int) -> tuple[NDArray[Any], Any, dict[int, str]]:
         """The labels, which of them are the default, and the cause for each that is unusable."""
         column = self.column_named.get(self.roles.label)
-        cells = pa.nulls(count, pa.string()) if column is None else column_of(fields, column)
+        cells = self._cells(fields, self.roles.label, count)
         if pa.types.is_nested(cells.type):
             raise FileError(f"the label {column!r} holds nested values, which cannot be classes")
-        if pa.types.is_dictionary(cells.type):
-            cells = cells.dictionary_decode()
         encoded = cells.dictionary_encode(null_encoding="encode")
         codes, spellings = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
         given = [
@@ -195,8 +234,22 @@ class EventReader:
 
 @contextmanager
 def open_events(
-    source: Location, roles: Roles, options: ReadOptions, on_bad_row: OnBadRow | None = None
+    source: Location,
+    roles: Roles,
+    options: ReadOptions,
+    on_bad_row: OnBadRow | None = None,
+    join: LabelJoin | None = None,
 ) -> Iterator[EventReader]:
+    """With a `join` that has its labels, the reader gives the mature events alone."""
+    if join:
+        roles = dataclasses.replace(roles, joined_on=(str(join.key), str(join.time)))
+    with open_reader(source, roles.names[0], options) as reader:
+        yield EventReader(reader, roles, options, on_bad_row, join)
+
+
+@contextmanager
+def open_reader(source: Location, column: str, options: ReadOptions) -> Iterator[Reader]:
+    """`column` is one that the header must have."""
     named_format = options.format or format_of(source)
     with open_input(source) as raw:
         reader: Reader
@@ -207,8 +260,8 @@ def open_events(
         elif named_format == "jsonl" or (named_format is None and raw.peek(1)[:1] == b"{"):
             reader = JsonLinesReader(TextSource(raw, source, options.encoding))
         else:
-            reader = CsvReader(TextSource(raw, source, options.encoding), roles.label, options)
-        yield EventReader(reader, roles, options, on_bad_row)
+            reader = CsvReader(TextSource(raw, source, options.encoding), column, options)
+        yield reader
 
 
 def read_events(

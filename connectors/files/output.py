@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from stream_resample.events.records import assign, value_at
 
-from .chunk import Format
+from .chunk import Format, find_column
 from .csv_file import CsvReader, spell_rows
 from .events import EventReader
 from .jsonl_file import decode_record
@@ -35,6 +35,11 @@ class Output(abc.ABC):
         self.source = source
         self.destination = destination
 
+    @property
+    def needs_cells(self) -> bool:
+        """Whether a row's text is not enough, even for a sampler that changes no feature."""
+        return False
+
     @abc.abstractmethod
     def write(self, rows: Rows, edits: Edits, added: pa.Table) -> None: ...
 
@@ -46,6 +51,14 @@ class SameCsv(Output):
     """Real rows go out as they came in, and new numbers follow the file's decimal mark."""
 
     started = False
+
+    @property
+    def needs_cells(self) -> bool:
+        """To put a label into a row's own column."""
+        source = self.source
+        assert isinstance(source.reader, CsvReader)
+        sets_labels = bool(source.joiner) or source.roles.default_label is not None
+        return sets_labels and find_column(source.roles.label, source.reader.names) is not None
 
     def write(self, rows: Rows, edits: Edits, added: pa.Table) -> None:
         assert isinstance(self.source.reader, CsvReader)
@@ -89,12 +102,14 @@ class SameJsonLines(Output):
         unclosed = pc.binary_slice(texts.view(pa.binary()), 0, -1).view(pa.string())
         extra: list[str | pa.Array] = []
         for name in added.column_names:
-            extra += [f",{to_json(name)}:", _json_numbers(column_of(added, name))]
+            extra += [f",{to_json(name)}:", _json_values(column_of(added, name))]
         _write_lines(self.stream, unclosed, *extra, "}")
 
 
 class Converted(Output):
     """Rows for another format than the input's, or for Parquet."""
+
+    needs_cells = True
 
     def write(self, rows: Rows, edits: Edits, added: pa.Table) -> None:
         cells = rows.cells
@@ -231,7 +246,9 @@ def _any_edit(edits: Edits) -> pa.Array:
     return pa.array(np.any([np.asarray(edit.is_valid()) for edit in edits.values()], axis=0))
 
 
-def _json_numbers(values: pa.Array) -> pa.Array:
+def _json_values(values: pa.Array) -> pa.Array:
+    if is_text(values.type):
+        return pa.array(map(to_json, values.to_pylist()), pa.string())
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_finite(values), values, None)
     return as_text(values).fill_null("null")

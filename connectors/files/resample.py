@@ -12,8 +12,9 @@ from stream_resample.selection.order import LabelOrder
 from .chunk import FileError, Format, ReadOptions
 from .events import EventReader, OnBadRow, open_events
 from .interleaving import interleaved
+from .label_file import LabelFile
 from .opening import Location, check_distinct, format_of, is_special, open_output
-from .output import Converted, open_writer
+from .output import open_writer
 from .roles import Roles
 from .rows import Events
 from .run import Run
@@ -21,6 +22,7 @@ from .summary import Order, Summary
 from .tables import to_json
 
 if TYPE_CHECKING:
+    from stream_resample.late_labels.join import LabelJoin
     from stream_resample.samplers.base import Sampler
 
 OnProgress = Callable[[int, float | None], None]
@@ -34,6 +36,7 @@ def resample_file(
     label: str,
     weight: str | None = None,
     default_label: Any = None,
+    labels: LabelFile | None = None,
     options: ReadOptions | None = None,
     output_format: Format | None = None,
     rejects: Location | None = None,
@@ -44,8 +47,11 @@ def resample_file(
 
     A bad row raises `FileError`, or goes to `rejects`. Files appear only if the whole run
     succeeds. `on_progress` gets the rows read so far, and the share of the file if that is known.
+    With `labels`, only mature events are sampled, and `label` names the column that is added.
     """
     check_distinct(source, destination, rejects)
+    if labels:
+        check_distinct(labels.source, destination, rejects)
     if sampler.held_indexes:
         raise FileError("the sampler holds events from before this file; use its clone()")
     job = _Job(
@@ -59,6 +65,7 @@ def resample_file(
         prefix,
         on_progress,
         is_first_input=sampler.is_fresh,
+        join=labels.read(label, source, options) if labels else None,
     )
     order, before = LabelOrder(sampler), sampler.snapshot()
     if not is_special(source) and any(map(is_special, filter(None, [destination, rejects]))):
@@ -88,11 +95,12 @@ class _Job:
     prefix: str
     on_progress: OnProgress | None
     is_first_input: bool
+    join: LabelJoin | None
 
     def count(self, order: LabelOrder) -> None:
         roles = dataclasses.replace(self.roles, reads_features=False)
-        with open_events(self.source, roles, self.options, lambda bad: None) as reader:
-            reader.reader.only = roles.names
+        with open_events(self.source, roles, self.options, lambda bad: None, self.join) as reader:
+            reader.reader.only = reader.roles.names
             for events in reader:
                 order.add(events.labels)
 
@@ -116,9 +124,9 @@ class _Job:
             if treatment is Order.INTERLEAVED:
                 readers.append(stack.enter_context(self._open(lambda bad: None)))
                 chunks = interleaved(reader, readers[1], order)
-            if not sampler.reads_features and not isinstance(output, Converted):
+            if not sampler.reads_features and not output.needs_cells:
                 for each in readers:
-                    each.reader.only = self.roles.names
+                    each.reader.only = each.roles.names
             run = Run(sampler, reader, output, self.prefix)
             for events in self._reporting(chunks, reader):
                 if counts:
@@ -134,7 +142,7 @@ class _Job:
         return Summary.of(sampler, reader, run.rows_written, treatment)
 
     def _open(self, on_bad_row: OnBadRow | None) -> Any:
-        return open_events(self.source, self.roles, self.options, on_bad_row)
+        return open_events(self.source, self.roles, self.options, on_bad_row, self.join)
 
     def _reporting(self, chunks: Iterable[Events], reader: EventReader) -> Iterator[Events]:
         for events in chunks:

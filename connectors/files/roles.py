@@ -21,6 +21,8 @@ class Roles:
     default_label: Any = None
     choice: FieldChoice = dataclasses.field(default_factory=FieldChoice)
     reads_features: bool = True
+    joined_on: tuple[str, str] | None = None
+    """The key and the time, where the labels come from another file."""
 
     @classmethod
     def of(
@@ -37,7 +39,8 @@ class Roles:
     @property
     def names(self) -> list[Any]:
         """All must be in the file, or a mistyped `ignore` would let a leak through."""
-        return [self.label, *([] if self.weight is None else [self.weight]), *self.choice.names]
+        own = self.joined_on or [self.label]
+        return [*own, *([] if self.weight is None else [self.weight]), *self.choice.names]
 
     def is_read(self, name: str, present: Container[Any]) -> bool:
         if name in (self.label, self.weight) or not self.reads_features:

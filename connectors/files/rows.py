@@ -79,13 +79,15 @@ class Events:
     features: pa.Table
     labels: NDArray[Any]
     weights: NDArray[Any] | None
+    times: NDArray[Any] | None = None  # where labels are joined
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: NDArray[Any]) -> Events:
-        weights = None if self.weights is None else self.weights[rows]
-        return Events(self.rows.take(rows), _take(self.features, rows), self.labels[rows], weights)
+        weights, times = (None if of is None else of[rows] for of in (self.weights, self.times))
+        features = _take(self.features, rows)
+        return Events(self.rows.take(rows), features, self.labels[rows], weights, times)
 
     def then(self, later: Events) -> Events:
         given = [each.weights for each in (self, later) if each.weights is not None]

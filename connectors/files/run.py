@@ -68,7 +68,15 @@ class Run:
         rows = Rows(batch.originals.native)
         shifts = pa.array(batch.log_odds_shift, mask=np.isnan(batch.log_odds_shift))
         added = pa.table([rows["position"], batch.weight, shifts, batch.synthetic], self._added)
-        self._output.write(rows, self._default_labels(rows) | self._changes(batch, rows), added)
+        edits = self._default_labels(rows) | self._changes(batch, rows)
+        if joiner := self._reader.joiner:
+            name, labels = self._reader.roles.label, joiner.as_column(batch.y)
+            column = self._reader.column_named.get(name)
+            if column or ("." in name and self._reader.reader.format == "jsonl"):
+                edits[column or name] = labels
+            else:
+                added = added.add_column(0, name, labels)
+        self._output.write(rows, edits, added)
         self.rows_written += len(batch)
 
     def _default_labels(self, rows: Rows) -> Edits:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from stream_resample.evaluation.text_table import printable, text_table
 
 from .events import EventReader
+from .joiner import JoinSummary
 
 if TYPE_CHECKING:
     from stream_resample.samplers.base import Sampler
@@ -48,6 +49,7 @@ class Summary:
     prior: float
     fields: dict[str, str]
     order: Order
+    join: JoinSummary | None = None
 
     @classmethod
     def of(cls, sampler: Sampler, reader: EventReader, rows_written: int, order: Order) -> Summary:
@@ -73,6 +75,7 @@ class Summary:
             counts.prior,
             fields,
             order,
+            reader.joiner.summary if reader.joiner else None,
         )
 
     def __str__(self) -> str:
@@ -88,6 +91,8 @@ class Summary:
         totals = [f"{self.rows_read:,} rows read", f"{self.rows_written:,} written"]
         totals += [f"{count:,} {what}" for what, count in asides.items() if count]
         lines = [text_table(["class", *_COUNTS], rows), "", ", ".join(totals)]
+        if self.join:
+            lines.append(str(self.join))
         if self.order in _EXPLANATIONS:
             lines.append(_EXPLANATIONS[self.order])
         if math.isfinite(self.prior):

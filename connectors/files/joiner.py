@@ -1,0 +1,167 @@
+"""A `LabelJoin` put to whole columns of keys and times."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stream_resample.durations import duration_text
+from stream_resample.errors import SettingsError
+from stream_resample.late_labels.counts import LabelCounts
+from stream_resample.late_labels.join import LabelJoin
+from stream_resample.late_labels.keys import Key, key_of
+from stream_resample.late_labels.times import (
+    NEVER,
+    SECOND,
+    TimeReader,
+    Times,
+    from_unix,
+    time_text,
+)
+
+from .chunk import FileError
+from .rows import Events
+from .tables import is_number, is_text
+
+Causes = dict[int, str]
+
+
+@dataclasses.dataclass(frozen=True)
+class JoinSummary:
+    """`known_until` is in UTC."""
+
+    mature: int
+    immature: int
+    known_until: str
+    labels: LabelCounts
+
+    def __str__(self) -> str:
+        return (
+            f"{self.mature:,} events mature, {self.immature:,} immature and left out: the labels "
+            f"are known up to {self.known_until}\n{self.labels}"
+        )
+
+
+class Joiner:
+    """For one reading of the events. `summary` is there once they have ended."""
+
+    def __init__(self, join: LabelJoin) -> None:
+        self.join = join
+        self.summary: JoinSummary | None = None
+        self._mature = self._immature = 0
+        self._is_whole = all(type(y) is int and abs(y) < 2**63 for y in join.classes.values())
+
+    def label(self, keys: pa.Array, cells: pa.Array) -> tuple[NDArray[Any], Times, Causes]:
+        """Each row's label and time, and the cause for each that has no key or no time."""
+        join = self.join
+        times, untimed = read_times(cells, join.event_times, join.time)
+        ids, causes = read_keys(keys, join.key)
+        rows, causes = np.arange(len(times)), untimed | causes
+        if causes:
+            rows = np.delete(rows, list(causes))
+            ids = [ids[row] for row in rows] if isinstance(ids, list) else ids[rows]
+        verdicts = join.verdicts_among(ids, times[rows])
+        labels = np.full(len(times), join.default, np.int64 if self._is_whole else object)
+        labels[rows[list(verdicts)]] = list(verdicts.values())
+        return labels, times, causes
+
+    def mature(self, events: Events) -> Events:
+        rows = np.flatnonzero(self.join.is_mature(events.times))
+        self._mature += len(rows)
+        self._immature += len(events) - len(rows)
+        return events if len(rows) == len(events) else events.take(rows)
+
+    def finish(self) -> None:
+        join = self.join
+        counts = join.check(finished=True)
+        if self._immature and not self._mature:
+            known = time_text(join.known_until) if join.known_until > NEVER else "no time"
+            raise FileError(
+                f"none of {self._immature:,} events is mature: the first is from "
+                f"{time_text(join.first_event)}, the wait is {duration_text(join.wait / SECOND)}, "
+                f"and the labels are known up to {known}. Shorten --wait, or pass --as-of with "
+                "the time up to which the labels are complete"
+            )
+        known = time_text(join.known_until)
+        self.summary = JoinSummary(self._mature, self._immature, known, counts)
+
+    def as_column(self, labels: Any) -> pa.Array:
+        """Of one type, whichever classes a batch has."""
+        if self._is_whole:
+            return pa.array(labels, pa.int64())
+        return pa.array(map(str, labels), pa.string())
+
+
+def read_keys(cells: pa.Array, name: Any) -> tuple[NDArray[np.int64] | list[Key], Causes]:
+    if not cells.null_count and (pa.types.is_integer(cells.type) or _holds_plain_integers(cells)):
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.int64()).to_numpy(), {}
+    keys, causes = _each(key_of, cells.to_pylist(), name)
+    if None in keys:
+        missing = (row for row, key in enumerate(keys) if key is None)
+        causes = dict.fromkeys(missing, f"column {name!r}: the key is missing") | causes
+    return keys, causes
+
+
+def read_times(cells: pa.Array, reader: TimeReader, name: Any) -> tuple[Times, Causes]:
+    if not cells.null_count and (times := _read_at_once(cells, reader)) is not None:
+        return times, {}
+    if pa.types.is_timestamp(cells.type):
+        cells = cells.cast(pa.timestamp("us", cells.type.tz), safe=False)
+    encoded = cells.dictionary_encode(null_encoding="encode")
+    spellings, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    reader.study(spellings)
+    distinct, unread = _each(reader.read, spellings, name)
+    rows = np.flatnonzero(np.isin(codes, list(unread))).tolist()
+    times = np.array([time or 0 for time in distinct], np.int64)[codes]
+    return times, {row: unread[codes[row]] for row in rows}
+
+
+def _holds_plain_integers(cells: pa.Array) -> bool:
+    """With no leading zero, which a cast would drop."""
+    if not is_text(cells.type) or pc.ascii_is_decimal(cells).false_count:
+        return False
+    padded = pc.binary_length(cells.filter(pc.starts_with(cells, "0")))
+    return not pc.greater(padded, 1).true_count
+
+
+def _read_at_once(cells: pa.Array, reader: TimeReader) -> Times | None:
+    if is_text(cells.type):
+        for kind in (pa.int64(), pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
+            with suppress(pa.ArrowInvalid):
+                cells.slice(0, 8).cast(kind)  # a cast that fails is slow, so a few cells go first
+                cells = cells.cast(kind)
+                break
+    if is_number(cells.type):
+        return from_unix(cells.to_numpy())
+    if not (len(cells) and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type))):
+        return None
+    zone = getattr(cells.type, "tz", None)
+    reader.zoned.add(zone is not None)
+    cells = cells.cast(pa.timestamp("us", zone), safe=False)
+    if reader.zone and not zone:
+        cells = pc.assume_timezone(
+            cells, reader.zone.key, ambiguous="earliest", nonexistent="latest"
+        )
+    times: Times = cells.cast(pa.int64()).to_numpy()
+    return times
+
+
+def _each(read: Callable[[Any], Any], values: list[Any], name: Any) -> tuple[list[Any], Causes]:
+    results, causes = [], {}
+    for row, value in enumerate(values):
+        try:
+            results.append(read(value))
+        except SettingsError:
+            raise
+        except ValueError as error:
+            results.append(None)
+            causes[row] = f"column {name!r}: {error}"
+    return results, causes

@@ -1,0 +1,203 @@
+"""Late labels for any iterator or async iterator."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from typing import Any, overload
+
+from stream_resample.errors import BadEventError, SettingsError
+from stream_resample.late_labels.join import LabelJoin
+from stream_resample.late_labels.times import time_text
+
+from .records import OnBadEvent, fields_of
+from .waiting import WaitingEvents
+
+Labelled = tuple[dict[Any, Any], Any]
+
+FIRST_CHECK = 10_000  # events; each later check comes after a quarter more
+_END = object()
+
+
+@overload
+def join_labels(
+    events: AsyncIterable[Any], labels: Any, join: LabelJoin | None = None, **settings: Any
+) -> AsyncIterator[Labelled]: ...
+@overload
+def join_labels(
+    events: Iterable[Any], labels: Iterable[Any], join: LabelJoin | None = None, **settings: Any
+) -> Iterator[Labelled]: ...
+def join_labels(
+    events: Any,
+    labels: Any,
+    join: LabelJoin | None = None,
+    *,
+    ordered: bool | None = None,
+    waiting: WaitingEvents | None = None,
+    on_bad_event: OnBadEvent | None = None,
+    **settings: Any,
+) -> Any:
+    """Yield `(x, y)` for each mature event, in order. With an async source, it is async too.
+
+    Both sources hold records. Give a `LabelJoin`, or its settings. Labels are read to their end
+    first, so their order does not matter. A source that never ends either yields None whenever
+    it has nothing more for now, or is `ordered` by time, as an async one is taken to be.
+
+    Immature events wait in `waiting`. Pass your own to set its limit, or to go on in a later call.
+    A bad event raises `BadEventError`, or goes to `on_bad_event`.
+
+    >>> events = [{"id": 1, "at": 0}, {"id": 2, "at": 5}, {"id": 3, "at": 70}]
+    >>> labels = [{"id": 3, "at": 80}, {"id": 2, "at": 30}]
+    >>> list(join_labels(events, labels, key="id", time="at", label_time="at", wait="1m"))
+    [({'id': 1, 'at': 0}, 0), ({'id': 2, 'at': 5}, 1)]
+    """
+    if join and settings:
+        raise SettingsError(f"give {min(settings)} to the LabelJoin, or pass no LabelJoin")
+    is_live = isinstance(labels, AsyncIterable)
+    stream = _Stream(join or LabelJoin(**settings), waiting, on_bad_event)
+    stream.ordered = is_live if ordered is None else ordered
+    if is_live or isinstance(events, AsyncIterable):
+        return _join_async(stream, _as_async(events), _as_async(labels))
+    return _join(stream, events, iter(labels))
+
+
+class _Stream:
+    def __init__(
+        self, join: LabelJoin, waiting: WaitingEvents | None, on_bad_event: OnBadEvent | None
+    ) -> None:
+        if join.time is None:
+            raise SettingsError("time must name the field with the time of each event")
+        self.ordered = self.labels_ended = self._has_caught_up = False
+        self._join = join
+        self._goes_on = waiting is not None
+        self._waiting = WaitingEvents() if waiting is None else waiting
+        self._on_bad_event = on_bad_event
+        self._events = self._labels = 0
+        self._next_check = FIRST_CHECK
+
+    @property
+    def needs_labels(self) -> bool:
+        is_unread = not (self.ordered or self._has_caught_up)
+        return (bool(self._waiting) or is_unread) and not self.labels_ended
+
+    def add_label(self, record: Any) -> None:
+        join = self._join
+        if record is None or record is _END:
+            self.labels_ended, self._has_caught_up = record is _END, True
+            join.caught_up()
+            return
+        try:
+            join.add_label(fields_of(record))
+        except BadEventError as error:
+            cause = f"among the labels, {error.cause}"
+            raise BadEventError(error.field, cause, self._labels) from None
+        self._labels += 1
+        if self.ordered and join.label_time is not None:
+            join.caught_up(join.latest - 1)  # more may come with the very same time
+
+    def add_event(self, record: Any) -> None:
+        join = self._join
+        self._events += 1
+        try:
+            key, time = join.read_event(x := fields_of(record))
+            if time > join.present(join.event_times):  # it would hold up all the events behind it
+                raise BadEventError(join.time, f"{time_text(time)} is in the future")
+        except BadEventError as error:
+            placed = BadEventError(error.field, error.cause, self._events - 1)
+            if self._on_bad_event is None:
+                raise placed from None
+            self._on_bad_event(record, placed)
+            return
+        join.note_events(time, time)
+        self._waiting.append((key, time, x))
+        if self._events >= self._next_check:
+            self._next_check += self._events // 4
+            join.check()
+
+    def mature(self) -> Iterator[Labelled]:
+        join, waiting = self._join, self._waiting
+        if waiting:
+            join.note_events(time := waiting.first()[1], time)
+        # Once the labels have ended, an immature event need not hold up those behind it.
+        is_final = self.labels_ended and not (self._goes_on or join.has_no_times)
+        while waiting and (is_final or join.is_mature(waiting.first()[1])):
+            yield from self._take()
+
+    def finish(self) -> Iterator[Labelled]:
+        yield from self.mature()
+        while self._waiting and not self._goes_on:
+            yield from self._take()
+        self._join.check(finished=self.labels_ended and not self._goes_on)
+
+    def _take(self) -> Iterator[Labelled]:
+        key, time, x = self._waiting.popleft()
+        label = self._join.label_at(key, time)
+        if label is not None:
+            yield x, label
+
+
+def _join(stream: _Stream, events: Iterable[Any], labels: Iterator[Any]) -> Iterator[Labelled]:
+    def release() -> Iterator[Labelled]:
+        yield from stream.mature()
+        while stream.needs_labels:
+            stream.add_label(record := next(labels, _END))
+            yield from stream.mature()
+            if record is None:
+                return
+
+    for event in events:
+        stream.add_event(event)
+        yield from release()
+    yield from release()
+    yield from stream.finish()
+
+
+async def _join_async(
+    stream: _Stream, events: AsyncIterator[Any], labels: AsyncIterator[Any]
+) -> AsyncIterator[Labelled]:
+    """Neither source waits for the other. Each waits only while the caller is busy."""
+    news, wanted = asyncio.Event(), asyncio.Event()
+
+    async def read(source: AsyncIterator[Any], add: Callable[[Any], None], portion: int) -> None:
+        try:
+            count = 0
+            async for record in source:
+                add(record)
+                news.set()
+                if (count := count + 1) % portion == 0 or record is None:
+                    await asyncio.sleep(0)
+                await wanted.wait()
+        finally:
+            news.set()
+
+    async def read_labels() -> None:
+        await read(labels, stream.add_label, 10_000)
+        stream.add_label(_END)
+
+    tasks = [asyncio.create_task(c) for c in (read_labels(), read(events, stream.add_event, 100))]
+    try:
+        while True:
+            wanted.set()
+            await news.wait()
+            news.clear()
+            wanted.clear()
+            for task in filter(asyncio.Task.done, tasks):
+                task.result()
+            for labelled in stream.mature():
+                yield labelled
+            if tasks[1].done() and not stream.needs_labels and not news.is_set():
+                break
+        for labelled in stream.finish():
+            yield labelled
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _as_async(source: Any) -> AsyncIterator[Any]:
+    async def records() -> AsyncIterator[Any]:
+        for record in source:
+            yield record
+
+    return aiter(source) if isinstance(source, AsyncIterable) else records()

@@ -1,0 +1,1 @@
+"""Labels that come after their events, in another file or topic. No input or output."""

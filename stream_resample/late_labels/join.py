@@ -1,0 +1,320 @@
+"""`LabelJoin`: which label an event gets, and when."""
+
+import math
+import time as clock
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_resample.durations import Duration, duration_seconds, duration_text
+from stream_resample.errors import BadEventError, SavedStateError, SettingsError, suggestion
+from stream_resample.events.records import flatten, keys_to, value_at
+from stream_resample.events.values import shown
+from stream_resample.pipeline.saved.header import pack, unpack
+from stream_resample.spelling import canonical_label, label_identity
+
+from .counts import LabelCounts
+from .keys import Key, key_of
+from .times import NEVER, SECOND, DateOrder, TimeReader, Times, time_text
+from .verdicts import Verdict, Verdicts
+
+T = TypeVar("T")
+
+CLOCK_SKEW = 300 * SECOND
+WIDEST_ZONE = 14 * 3600 * SECOND
+FEWEST_TO_JUDGE = 10
+FEWEST_TO_JUDGE_IN_A_STREAM = 30
+
+
+class LabelJoin:
+    """Gives each event the last verdict for its key up to its time plus `wait`, or `default`.
+
+    It holds the labels and not the events. An event gets no label until it is *mature*: until the
+    labels are known up to the end of its wait, even if it is already known to be fraud.
+
+    Parameters
+    ----------
+    key, time
+        The events' fields. `label_key` and `label_time` are the labels'.
+    wait
+        A `timedelta`, seconds, or text such as "30d".
+    label
+        The labels' field with the verdict. A record without it means 1.
+    label_time
+        Without it, labels have no times, and are known up to the last event.
+    as_of
+        The time up to which the labels are complete. By default, that of the latest.
+    time_zone, date_order
+        Of times that have no zone, and of dates such as 01/02/2026: "dmy" or "mdy".
+    max_unmatched
+        `check` raises if more than this share of the labels match no event or are too late.
+
+    Examples
+    --------
+    >>> join = LabelJoin(key="id", time="paid", label_time="reported", wait="30d")
+    >>> join.add_label({"id": "7", "reported": "2026-01-20"})
+    >>> join.add_label({"id": "9", "reported": "2026-02-10"})
+    >>> join.caught_up()
+    >>> events = [(7, "2026-01-05"), (8, "2026-01-06"), (9, "2026-02-01")]
+    >>> [join.label_one({"id": key, "paid": paid}) for key, paid in events]
+    [1, 0, None]
+    """
+
+    def __init__(
+        self,
+        *,
+        key: Hashable,
+        time: Hashable | None,
+        wait: Duration,
+        default: Any = 0,
+        label: Hashable = "label",
+        label_key: Hashable | None = None,
+        label_time: Hashable | None = None,
+        as_of: Any = None,
+        time_zone: str | None = None,
+        date_order: DateOrder | None = None,
+        max_unmatched: float = 0.5,
+    ) -> None:
+        self.key, self.time, self.label, self.label_time = key, time, label, label_time
+        self.label_key = key if label_key is None else label_key
+        self.wait = round(duration_seconds(wait) * SECOND)
+        """In microseconds, like all the times here."""
+        self.default = canonical_label(default)
+        if self.default is None:
+            raise SettingsError(f"the default label cannot be {default!r}, which means no label")
+        if not 0 <= max_unmatched <= 1:
+            raise SettingsError(f"max_unmatched is a share from 0 to 1, not {max_unmatched}")
+        self.event_times = TimeReader(time_zone, date_order)
+        self.label_times = TimeReader(time_zone, date_order)
+        try:
+            self.as_of = None if as_of is None else TimeReader(time_zone, date_order).read(as_of)
+        except ValueError as error:
+            raise SettingsError(f"as_of: {error}") from None
+        self.settings: dict[str, Any] = {
+            "key": key,
+            "time": time,
+            "wait": self.wait / SECOND,
+            "default": self.default,
+            "label": label,
+            "label_key": self.label_key,
+            "label_time": label_time,
+            "as_of": as_of,
+            "time_zone": time_zone,
+            "date_order": date_order,
+            "max_unmatched": max_unmatched,
+        }
+        self.latest = self.known_until = self.matured_until = self.last_event = NEVER
+        self.first_event = -NEVER
+        self.classes = {label_identity(self.default): self.default}
+        """The one spelling of each label so far."""
+        self._verdicts = Verdicts(self.wait)
+        self._is_caught_up = False
+
+    def clone(self, **changes: Any) -> Self:
+        """With the same settings, and no labels."""
+        return type(self)(**self.settings | changes)
+
+    def add_label(self, record: Mapping[Any, Any], time: int | None = None, rank: int = 0) -> None:
+        """Take a record from the labels' source. A bad one raises `BadEventError`.
+
+        `time` is for labels with no `label_time`. Of two at one time, the later to be added wins,
+        unless its `rank` is lower. A record with an empty key or verdict only moves time on.
+        """
+        if not keys_to(record, self.label_key):
+            raise _absent(self.label_key, record)
+        key = _read(key_of, self.label_key, record)
+        if self.label_time is not None:
+            time = _read(self.label_times.read, self.label_time, record)
+        label = canonical_label(value_at(record, self.label)) if keys_to(record, self.label) else 1
+        if not isinstance(label, Hashable):
+            raise BadEventError(self.label, f"{shown(label)} cannot name a class")
+        self.add_verdict(key, NEVER if time is None else time, label, rank)
+
+    def add_verdict(self, key: Key | None, time: int, label: Any, rank: int = 0) -> None:
+        """`add_label` for values that are already read."""
+        settled = self._verdicts.settled
+        if time > self.present(self.label_times):
+            settled.future += 1
+        else:
+            self.latest = max(self.latest, time)
+        if key is None or label is None:
+            settled.blank += 1
+            return
+        label = self.classes.setdefault(label_identity(label), label)
+        self._verdicts.add(key, Verdict(time, rank, label, NEVER < time <= self.matured_until))
+
+    def caught_up(self, until: int | None = None) -> None:
+        """Say that the labels' source is read to its end. Only this makes events mature.
+
+        With `until`, say only that it has no more labels up to that time.
+        """
+        if until is None:
+            self._is_caught_up = True
+            until = self.latest if self.as_of is None else self.as_of
+        self.known_until = max(self.known_until, min(until, self.as_of or until))
+
+    def present(self, reader: TimeReader) -> int:
+        """The latest time that a source can have reached by now."""
+        may_be_local = False in reader.zoned and reader.zone is None
+        now = clock.time_ns() // 1000 + CLOCK_SKEW + may_be_local * WIDEST_ZONE
+        return max(now, self.as_of or NEVER)
+
+    def read_event(self, x: Mapping[Any, Any]) -> tuple[Key, int]:
+        """Its key and time. A bad event raises `BadEventError`."""
+        if (key := _read(key_of, self.key, x)) is None:
+            raise _absent(self.key, x)
+        return key, _read(self.event_times.read, self.time, x)
+
+    def is_mature(self, time: Any) -> Any:
+        """For one event's time, or an array."""
+        return time + self.wait <= self.known_until
+
+    def label_one(self, x: Mapping[Any, Any]) -> Any:
+        """The event's label, or None if it is immature: ask again after more labels."""
+        key, time = self.read_event(x)
+        self.note_events(time, time)
+        return self.label_at(key, time)
+
+    def label_at(self, key: Key, time: int) -> Any:
+        """`label_one` for values that are already read."""
+        verdict = self._verdicts.match(key, time)
+        if not self.is_mature(time):
+            return None
+        self.matured_until = max(self.matured_until, time + self.wait)
+        return self.default if verdict is None else verdict.label
+
+    def verdicts_among(self, keys: NDArray[np.int64] | list[Key], times: Times) -> dict[int, Any]:
+        """For many events: by their place, the labels of those that do not get the default.
+
+        Immature events may be among them, so that their labels do not count as unmatched.
+        """
+        if len(times):
+            last = times.max(where=times <= self.present(self.event_times), initial=NEVER)
+            self.note_events(int(times.min()), int(last))
+            latest = int(times.max(where=self.is_mature(times), initial=NEVER - self.wait))
+            self.matured_until = max(self.matured_until, latest + self.wait)
+        rows = self._verdicts.rows_among(keys)
+        found = [keys[row] for row in rows] if isinstance(keys, list) else keys[rows].tolist()
+        verdicts = map(self._verdicts.match, found, times[rows].tolist())
+        return {row: v.label for row, v in zip(rows, verdicts, strict=True) if v is not None}
+
+    def note_events(self, first: int, last: int) -> None:
+        """Say that there are events from `first` to `last`, whether or not they are mature."""
+        if len(self.event_times.zoned | self.label_times.zoned) > 1 and not self.event_times.zone:
+            raise SettingsError(
+                "some times have a zone and some have none, so they cannot be compared; name the "
+                "zone of those without, as in --time-zone UTC or --time-zone Europe/Paris"
+            )
+        self.first_event = min(self.first_event, first)
+        if self.last_event < last <= self.present(self.event_times):
+            self.last_event = last
+        if self._is_caught_up and self.latest == NEVER and self.has_no_times:
+            self.caught_up(self.last_event)
+
+    @property
+    def has_no_times(self) -> bool:
+        return self.label_time is None and self.time is not None and self.as_of is None
+
+    def forget(self, before: int) -> None:
+        """Free the labels from before a time that no event still to come precedes."""
+        self._verdicts.forget(before)
+
+    def counts(self, *, finished: bool = False) -> LabelCounts:
+        """Until the events are `finished`, labels past the last mature one are `waiting`."""
+        return self._verdicts.counts(math.inf if finished else self.matured_until - self.wait)
+
+    def check(self, *, finished: bool = False, share: float = 1.0) -> LabelCounts:
+        """Raise if most labels match nothing or are too late. Give the counts.
+
+        `share` is the part of all events that this join is shown.
+        """
+        counts, times = self.counts(finished=finished), self._verdicts.unmatched_times()
+        # Labels from before or after the events belong to other events, and prove nothing.
+        last = self.last_event + self.wait if finished else self.matured_until - self.wait
+        is_due = (times == NEVER) * finished | (self.first_event <= times) & (times <= last)
+        unmatched = float(is_due.sum())
+        if not finished:  # nor do about half of those in the first wait of a stream
+            unmatched -= (is_due & (times < self.first_event + self.wait)).sum() / 2
+        usable = counts.matched / (1 if share == 1 else share / 5)  # fraud is spread unevenly
+        unusable, limit = unmatched + counts.too_late, self.settings["max_unmatched"]
+        fewest = FEWEST_TO_JUDGE if finished else FEWEST_TO_JUDGE_IN_A_STREAM / share
+        is_most = unusable + usable >= fewest and unusable > limit * (unusable + usable)
+        is_all = finished and counts.read and not counts.matched and limit < 1
+        if (is_most or is_all) and self.last_event > NEVER:
+            raise SettingsError(self._advice(counts))
+        return counts
+
+    def to_bytes(self) -> bytes:
+        """Settings and labels, in the format of a saved sampler, which runs no code."""
+        state = {name: getattr(self, name) for name in _SAVED}
+        readers = [[each.shown_order, each.zoned] for each in self._readers]
+        return pack({"join": [self.settings, state, readers, self._verdicts.capture()]})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        if not (saved := unpack(data)[1].get("join")):
+            raise SavedStateError("this is a saved sampler, not a saved LabelJoin")
+        settings, state, readers, verdicts = saved
+        join = cls(**settings)
+        vars(join).update(state)
+        for reader, (order, zoned) in zip(join._readers, readers, strict=True):
+            reader.shown_order, reader.zoned = order, zoned
+        join._verdicts.restore(verdicts)
+        return join
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_bytes, (self.to_bytes(),)
+
+    @property
+    def _readers(self) -> Sequence[TimeReader]:
+        return self.event_times, self.label_times
+
+    def _advice(self, counts: LabelCounts) -> str:
+        wait = duration_text(self.wait / SECOND)
+        if counts.too_late > counts.unmatched:
+            half = (
+                f", and half take over {duration_text(d)}" if (d := counts.delays.get(0.5)) else ""
+            )
+            cause = (
+                f"{counts.too_late:,} of {counts.read:,} labels are too late: the wait is {wait}"
+            )
+            check = f"{cause}{half}. Check --wait, --time and --label-time"
+        else:
+            stray = next((key for key, held in self._verdicts if held[0].delay is None), None)
+            check = (
+                f"{counts.unmatched:,} of {counts.read:,} labels match no event, such as the key "
+                f"{shown(stray)}. Check that {self.label_key!r} among the labels holds the ids of "
+                f"{self.key!r}, spelled alike, and that they come within {wait} of the events, "
+                f"which run from {time_text(self.first_event)} to {time_text(self.last_event)}"
+            )
+        return f"{check}. If this is as it should be, pass --max-unmatched 1"
+
+
+_SAVED = (
+    "latest",
+    "known_until",
+    "matured_until",
+    "first_event",
+    "last_event",
+    "classes",
+    "_is_caught_up",
+)
+
+
+def _read(read: Callable[[Any], T], name: Hashable, record: Mapping[Any, Any]) -> T:
+    try:
+        return read(value_at(record, name))
+    except SettingsError:
+        raise
+    except ValueError as error:
+        is_there = keys_to(record, name)
+        raise (BadEventError(name, str(error)) if is_there else _absent(name, record)) from None
+
+
+def _absent(name: Hashable, record: Mapping[Any, Any]) -> BadEventError:
+    if keys_to(record, name):
+        return BadEventError(name, "the key is missing")
+    hint = suggestion(str(name), list(map(str, flatten(record))))
+    return BadEventError(name, f"there is no such field; {hint}")

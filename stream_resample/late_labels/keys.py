@@ -1,0 +1,55 @@
+"""What makes two keys the same id."""
+
+import decimal
+import numbers
+import re
+import uuid
+from typing import Any
+
+from stream_resample.events.values import shown
+from stream_resample.spelling import is_missing_word
+
+Key = int | str
+
+EXACT_IN_A_FLOAT = 2**53
+_WHOLE = re.compile(r"(0|-?[1-9]\d{0,99})(?:[.,]0+)?", re.ASCII).fullmatch
+_ROUNDED = re.compile(r"\d[.,]\d+[eE]\+\d+", re.ASCII).fullmatch
+
+
+def key_of(value: Any) -> Key | None:
+    """None for no key. A ValueError says why a value cannot be one.
+
+    >>> [key_of(value) for value in (1001, " 1001", 1001.0, "1001.0", "01001", "N/A")]
+    [1001, 1001, 1001, 1001, '01001', None]
+    """
+    if type(value) is int:
+        return value
+    if isinstance(value, str):
+        return _from_text(value.strip())
+    if isinstance(value, bytes):
+        return _from_text(value.decode(errors="backslashreplace").strip())
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, decimal.Decimal | uuid.UUID):
+        return _from_text(f"{value:f}" if isinstance(value, decimal.Decimal) else str(value))
+    if isinstance(value, numbers.Real):
+        if abs(float(value)) >= EXACT_IN_A_FLOAT:
+            raise _rounded(value)
+        return _from_text(repr(float(value)))
+    if value is None or type(value).__name__ == "NAType":
+        return None
+    raise ValueError(f"{shown(value)} is neither a number nor text")
+
+
+def _from_text(text: str) -> Key | None:
+    if len(text) > len("#n/a") and text[0] > "9":  # the usual id, quickly
+        return text
+    if whole := _WHOLE(text):
+        return int(whole[1])
+    if _ROUNDED(text):
+        raise _rounded(text)
+    return None if is_missing_word(text) else text
+
+
+def _rounded(value: Any) -> ValueError:
+    return ValueError(f"{shown(value)} is an id that has lost digits; export the keys as text")

@@ -1,0 +1,160 @@
+"""`file --labels` gives what `file` gives on the brute-force join."""
+
+import datetime as dt
+import json
+from pathlib import Path
+
+import pytest
+
+from ..late_labels import brute_force
+from ..late_labels.brute_force import START, WAIT, untidy
+from .tables import FORMATS, csv_text, load, save
+
+JOIN = ["--label", "fraud", "--time", "at", "--key", "id", "--wait", f"{WAIT}s"]
+TIMED = [*JOIN, "--label-time", "seen"]
+KEEP_ALL = ["--method", "class-weights", "--minority", 1]
+
+
+def as_text_ids(rows):
+    return [row | {"id": str(row["id"])} for row in rows]
+
+
+def regular(count=600):
+    events = [{"id": n, "at": START + n, "amount": n * 37 % 101 + 0.5} for n in range(count)]
+    return events, [{"id": n, "seen": START + n + 7} for n in range(3, count, 11)]
+
+
+def frauds(name):
+    return [int(row["id"]) for row in load(name) if int(row["fraud"])]
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_any_formats_give_the_brute_force_join(cli, small_chunks, seed):
+    events, labels = untidy(seed, 300)
+    source, feed = f"in.{FORMATS[seed % 3]}", f"labels.{FORMATS[seed // 3]}"
+    out = f"out.{FORMATS[(seed + seed // 3) % 3]}"
+    save(as_text_ids(events), source)
+    save(as_text_ids(labels), feed)
+    cli("file", source, "-o", out, "--labels", feed, *TIMED, *KEEP_ALL, "--summary", "s.json")
+    expected = [(events.index(x), y) for x, y in brute_force.joined(events, labels)]
+    assert [(int(row["_index"]), int(row["fraud"])) for row in load(out)] == expected
+    summary = json.loads(Path("s.json").read_text())["join"]
+    assert (summary["mature"], summary["immature"]) == (len(expected), 300 - len(expected))
+    assert brute_force.counts(events, labels).items() <= summary["labels"].items()
+
+
+@pytest.mark.parametrize("method", ["soft-nearmiss", "smote", "random"])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_the_sample_is_that_of_the_joined_file(cli, small_chunks, method, grouped):
+    events, labels = regular()
+    if grouped:
+        events.sort(key=lambda x: x["id"] % 11 != 3)
+    save(events, "in.csv")
+    save(labels, "labels.csv")
+    save([x | {"fraud": y} for x, y in brute_force.joined(events, labels)], "joined.csv")
+    flags = ["--method", method, "--seed", 1, "--ignore", "id"]
+    late = cli("file", "in.csv", "-o", "late.csv", "--labels", "labels.csv", *TIMED, *flags)
+    cli("file", "joined.csv", "-o", "given.csv", *JOIN[:4], *flags)
+    rows = [[row | {"_index": 0} for row in load(name)] for name in ("late.csv", "given.csv")]
+    assert rows[0] == rows[1]
+    assert ("interleaved" in late.stderr) == grouped
+    assert "585 events mature, 15 immature" in late.stderr
+    assert "55 labels: 55 matched, 0 too late" in late.stderr
+
+
+def test_labels_in_their_own_spelling(cli):
+    events, labels = regular()
+
+    def spelled(seconds, layout):
+        return dt.datetime.fromtimestamp(seconds, dt.UTC).strftime(layout)
+
+    save([x | {"at": spelled(x["at"], "%m/%d/%Y %I:%M:%S %p")} for x in events], "in.csv")
+    rows = [
+        {"Ref": f"{row['id']},0", "Seen": spelled(row["seen"] + 3600, "%d.%m.%Y %H:%M:%S+01:00")}
+        for row in reversed(labels)
+    ]
+    Path("labels.csv").write_text("Chargebacks\n" + csv_text(rows, delimiter=";"))
+    run = [
+        "file",
+        "in.csv",
+        "-o",
+        "out.csv",
+        "--labels",
+        "labels.csv",
+        *TIMED,
+        "--label-key",
+        "ref",
+    ]
+    assert "--time-zone" in cli(*run, fails=True).stderr
+    cli(*run, "--time-zone", "UTC", "--max-age", "5m")
+    assert frauds("out.csv") == list(range(3, 585, 11))
+
+
+def test_labels_with_no_times_and_as_of(cli, small_chunks):
+    events, labels = regular()
+    save(events[::-1], "in.csv")
+    save([{"id": label["id"]} for label in labels], "labels.csv")
+    flags = ["-o", "out.csv", "--labels", "labels.csv", *JOIN, *KEEP_ALL]
+    cli("file", "in.csv", *flags)
+    assert len(load("out.csv")) == 600 - WAIT
+    text = Path("in.csv").read_text()
+    assert "--as-of" in cli("file", "-", *flags, stdin=text, fails=True).stderr
+    cli("file", "-", *flags, "--as-of", START + 119, stdin=text)
+    assert frauds("out.csv") == list(range(3, 100, 11))[::-1]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("stale", [{}, {"fraud": "?"}])
+def test_word_labels_are_added_or_replace_a_stale_column(cli, format, stale):
+    events, labels = regular()
+    save([x | stale for x in events], f"in.{format}")
+    save([x | {"fraud": 'a "fraud"'} for x in labels], "labels.jsonl")
+    flags = ["--labels", "labels.jsonl", *TIMED, "--default-label", "fine", "--method", "random"]
+    cli("file", f"in.{format}", "-o", f"out.{format}", *flags)
+    found = {(int(row["id"]) % 11 == 3, row["fraud"]) for row in load(f"out.{format}")}
+    assert found == {(True, 'a "fraud"'), (False, "fine")}
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "message"),
+    [
+        (lambda row: row | {"id": f"tx{row['id']}"}, [], "55 of 55 labels match no event"),
+        (lambda row: row | {"seen": row["seen"] + 99}, [], "too late: the wait is 20s"),
+        (lambda row: row | {"seen": "soon"}, [], "labels.csv: line 2: column 'seen': 'soon'"),
+        (lambda row: row | {"frauds": 0}, [], "did you mean 'frauds'"),
+        (dict, ["--wait", "1h"], "none of 600 events is mature"),
+        (dict, ["--label-time", "sen"], "did you mean 'seen'"),
+        (dict, ["--key", "ids"], "did you mean 'id'"),
+        (dict, ["--wait", "1 month"], "not a duration"),
+        (dict, ["-o", "labels.csv"], "also the input"),
+    ],
+)
+def test_mistakes_are_named_and_nothing_is_written(cli, change, flags, message):
+    events, labels = regular()
+    save(events, "in.csv")
+    save(list(map(change, labels)), "labels.csv")
+    run = ["file", "in.csv", "-o", "out.csv", "--labels", "labels.csv", *TIMED, *flags]
+    assert message in cli(*run, fails=True).stderr
+    assert not Path("out.csv").exists()
+
+
+def test_events_with_no_key_or_time_are_bad_rows(cli):
+    events, labels = regular()
+    events[4]["id"], events[6]["at"] = None, "?"
+    save(events, "in.csv")
+    save(labels, "labels.csv")
+    flags = ["--labels", "labels.csv", *TIMED, *KEEP_ALL, "--rejects", "bad.jsonl"]
+    cli("file", "in.csv", "-o", "out.csv", *flags)
+    assert [row["line"] for row in load("bad.jsonl")] == [6, 8]
+    assert frauds("out.csv") == list(range(3, 585, 11))
+
+
+def test_a_default_label_leaves_the_other_cells_of_a_row_alone(cli):
+    rows = [{"fraud": "1" if n % 9 == 0 else "", "note": f"n{n}", "id": n} for n in range(90)]
+    save(rows, "in.csv")
+    flags = ["--label", "fraud", "--default-label", 0, "--method", "random"]
+    cli("file", "in.csv", "-o", "out.csv", *flags)
+    assert {(row["note"] == f"n{row['id']}", row["fraud"]) for row in load("out.csv")} == {
+        (True, "0"),
+        (True, "1"),
+    }
