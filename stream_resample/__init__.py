@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from stream_resample.evaluation import compare as compare
     from stream_resample.late_labels.join import LabelJoin as LabelJoin
     from stream_resample.learning.classifier import ResampledClassifier as ResampledClassifier
+    from stream_resample.learning.estimator import ResampledEstimator as ResampledEstimator
+    from stream_resample.learning.refit import RefitClassifier as RefitClassifier
     from stream_resample.sample import Batch as Batch
     from stream_resample.sample import Sample as Sample
     from stream_resample.samplers.adasyn import ADASYN as ADASYN
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
         CondensedNearestNeighbour as CondensedNearestNeighbour,
     )
     from stream_resample.samplers.enn import EditedNearestNeighbours as EditedNearestNeighbours
+    from stream_resample.samplers.guided import GuidedUnderSampler as GuidedUnderSampler
     from stream_resample.samplers.instance_hardness import (
         InstanceHardnessThreshold as InstanceHardnessThreshold,
     )
@@ -57,6 +60,8 @@ _MODULES = {name: f"samplers.{module}" for name, module in CLASSES.items()} | {
     "InterruptedCallError": "errors",
     "LabelJoin": "late_labels.join",
     "LimitError": "errors",
+    "RefitClassifier": "learning.refit",
+    "ResampledEstimator": "learning.estimator",
     "ResampleError": "errors",
     "ResampledClassifier": "learning.classifier",
     "Sample": "sample",
@@ -66,7 +71,8 @@ _MODULES = {name: f"samplers.{module}" for name, module in CLASSES.items()} | {
     "compare": "evaluation",
     "load": "storage",
 }
-__all__ = sorted(_MODULES)
+# ResampledEstimator needs scikit-learn, which `import *` must not.
+__all__ = sorted(_MODULES.keys() - {"ResampledEstimator"})
 
 
 def __getattr__(name: str) -> Any:
@@ -76,4 +82,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_MODULES)

@@ -9,6 +9,7 @@ from stream_resample.errors import SettingsError, suggestion
 _HOMES = {
     "random": ("random_under", "RandomUnderSampler"),
     "soft-nearmiss": ("soft_nearmiss", "SoftNearMiss"),
+    "guided": ("guided", "GuidedUnderSampler"),
     "nearmiss": ("nearmiss", "NearMiss"),
     "tomek": ("tomek", "TomekLinks"),
     "enn": ("enn", "EditedNearestNeighbours"),
@@ -30,6 +31,8 @@ _HOMES = {
 METHODS = {method: name for method, (_, name) in _HOMES.items()}
 CLASSES = {name: module for module, name in _HOMES.values()} | {"Chain": "base"}
 DEFAULT_METHOD = "soft-nearmiss"
+_MIX = "majority_per_minority"
+BUDGETS = (_MIX, "keep", "size")
 
 
 def build_sampler(method: str = DEFAULT_METHOD, **options: Any) -> Any:
@@ -41,9 +44,13 @@ def build_sampler(method: str = DEFAULT_METHOD, **options: Any) -> Any:
     for name in options:
         if name not in known:
             raise SettingsError(f"{method} has no option {name!r}; {suggestion(name, known)}")
+    accepted = [set(_options_of(kind)) for kind in kinds]
+    if {"keep", "size"} & options.keys() and any("keep" not in a and _MIX in a for a in accepted):
+        # The under-sampler has its budget, so the mix is the over-sampler's.
+        accepted = [names - {_MIX} if "keep" in names else names for names in accepted]
     steps = [
-        kind(**{name: value for name, value in options.items() if name in _options_of(kind)})
-        for kind in kinds
+        kind(**{name: value for name, value in options.items() if name in names})
+        for kind, names in zip(kinds, accepted, strict=True)
     ]
     return steps[0] if len(steps) == 1 else sampler_class("Chain")(steps=tuple(steps))
 

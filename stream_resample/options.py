@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field
 from stream_resample.durations import duration_seconds
 from stream_resample.errors import SettingsError, suggestion
 from stream_resample.events.choice import FieldChoice
+from stream_resample.methods import BUDGETS
 from stream_resample.spelling import label_identity
 
 MAX_WINDOW = 10_000_000
@@ -37,6 +38,12 @@ def _duration(value: Any) -> float:
     return duration_seconds(_number(value))
 
 
+def _share(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return float(value.strip().removesuffix("%")) / 100
+    return _number(value)
+
+
 def _several(value: Any) -> tuple[Any, ...] | None:
     """One name or label, or a collection of them, as a tuple."""
     if value is None:
@@ -52,6 +59,8 @@ def _several(value: Any) -> tuple[Any, ...] | None:
 Count = Annotated[int, Field(ge=1, le=MAX_WINDOW), BeforeValidator(_number)]
 Neighbours = Annotated[int, Field(ge=1, le=1000), BeforeValidator(_number)]
 Mix = Annotated[float, Field(ge=0.001, allow_inf_nan=False), BeforeValidator(_number)]
+Share = Annotated[float, Field(gt=0, le=1), BeforeValidator(_share)]
+Size = Annotated[int, Field(ge=1), BeforeValidator(_number)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
 Several = Annotated[Any, BeforeValidator(_several)]
 
@@ -68,7 +77,8 @@ class Configured:
 
         @functools.wraps(assign)
         def checked_init(self: Any, **options: Any) -> None:
-            assign(self, **{name: _checked(cls, name, value) for name, value in options.items()})
+            checked = {name: _checked(cls, name, value) for name, value in options.items()}
+            assign(self, **_with_one_budget(checked))
 
         cls.__init__ = checked_init  # type: ignore[method-assign]
 
@@ -76,6 +86,15 @@ class Configured:
         if name in self.__dataclass_fields__ and name in vars(self):
             raise SettingsError(f"{name} is fixed at construction; use clone({{{name!r}: ...}})")
         super().__setattr__(name, value)
+
+
+def _with_one_budget(options: dict[str, Any]) -> dict[str, Any]:
+    """`majority_per_minority` is None under another budget, and otherwise has its default."""
+    given = [name for name in BUDGETS if options.get(name) is not None]
+    if len(given) > 1:
+        raise SettingsError(f"{' and '.join(given)} exclude each other; give one budget")
+    others = {name: value for name, value in options.items() if name not in BUDGETS}
+    return others | {BUDGETS[0]: None, given[0]: options[given[0]]} if given else others
 
 
 def _checked(cls: type[Configured], name: str, value: Any) -> Any:

@@ -42,11 +42,13 @@ report_option = click.option("--report", type=PATH, metavar="OUT.html", help="Al
     "--model",
     default="logistic",
     metavar="NAME",
-    help="logistic, softmax, naive-bayes, tree, adaptive-tree, forest, or module:attribute.",
+    help="logistic, softmax, naive-bayes, tree, adaptive-tree, forest, lightgbm, xgboost, or "
+    "module:attribute for any river or scikit-learn classifier.",
 )
 @click.option("--seeds", type=click.IntRange(1), default=3, help="Runs of each sampler.")
 @click.option("--label-delay", default=0, help="Events that pass before a label is known.")
 @click.option("--alert-budget", default=0.01, help="Share of events that can be looked at.")
+@click.option("--weight", metavar="COLUMN", help="Also show the share of this amount caught.")
 @click.option("--warm-up", default=0.2, help="Share of the file that is not scored.")
 @click.option("--calibrate/--no-calibrate", default=True, help="Correct scores for sampling.")
 @settings_options
@@ -62,24 +64,30 @@ def command(
     settings: SamplerSettings,
     **how: Any,
 ) -> None:
-    """Replay IN through a model, test-then-train, with no sampling and with each method."""
+    """Replay IN through a model, test-then-train, with no sampling and with each method.
+
+    --majority-per-minority and --keep take a list, such as 1,5,20, and each method is run at each.
+    """
     from ..files.events import open_events
     from ..files.opening import check_distinct
     from ..files.resample import open_rejects
     from ..files.roles import Roles
 
     check_distinct(source, rejects, report)
+    settings, budgets = settings.without_budget_lists()
     samplers = _samplers(settings, [name for text in methods for name in comma_separated(text)])
     # The model reads features, even if a sampler does not.
     roles = Roles.of(next(iter(samplers.values())), label, None, default_label)
-    roles = dataclasses.replace(roles, reads_features=True)
+    scores = [name for sampler in samplers.values() for name in sampler.field_choice.scores]
+    also_read = (*scores, *filter(None, [how["weight"]]))
+    roles = dataclasses.replace(roles, reads_features=True, also_read=also_read)
     first_seed = settings.options.get("seed") or 0
     with ExitStack() as stack:
         on_bad_row = stack.enter_context(open_rejects(rejects))
         reader = stack.enter_context(open_events(source, roles, options, on_bad_row))
         title = f"Samplers compared on {'stdin' if source == '-' else Path(source).name}"
-        seed_range = range(first_seed, first_seed + seeds)
-        run_comparison(reader.pairs(ignored=True), samplers, report, title, seeds=seed_range, **how)
+        how |= {**budgets, "seeds": range(first_seed, first_seed + seeds)}
+        run_comparison(reader.pairs(ignored=True), samplers, report, title, **how)
     if reader.rows_rejected:
         click.echo(f"Rejected: {reader.rows_rejected:,} rows, now in {rejects}.", err=True)
 
@@ -102,7 +110,7 @@ def run_comparison(
 
 
 def _samplers(settings: SamplerSettings, methods: list[str]) -> dict[str, Sampler]:
-    from stream_resample.evaluation.comparison import DEFAULT_METHODS, at_one_mix
+    from stream_resample.evaluation.candidates import DEFAULT_METHODS, at_one_mix
 
     if not methods and (configured := settings.method):
         return {configured: settings.build()}

@@ -14,6 +14,7 @@ import click
 
 from stream_resample.errors import SettingsError
 from stream_resample.methods import (
+    BUDGETS,
     DEFAULT_METHOD,
     METHODS,
     build_sampler,
@@ -32,9 +33,18 @@ def comma_separated(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
+def _budgets(text: str) -> Any:
+    """One value, or a list of them for `compare`. The samplers check them."""
+    values = [item if item.endswith("%") else float(item) for item in comma_separated(text)]
+    return values[0] if len(values) == 1 else values
+
+
 # Option name -> (type, metavar, help). The samplers hold the defaults and check the values.
 FLAGS: dict[str, tuple[Any, str | None, str]] = {
-    "majority_per_minority": (float, "N", "Majority events to aim at for each minority event."),
+    "majority_per_minority": (_budgets, "N", "Majority events to aim at for each minority event."),
+    "keep": (_budgets, "SHARE", "Or keep this share of the majority: 0.02 or 2%."),
+    "size": (int, "ROWS", "Or keep at most this many rows in all. Needs a file."),
+    "score": (str, "FIELD", "guided: your model's score.  [default: a small LightGBM's]"),
     "window": (int, "N", "Recent events that can be neighbours.  [default: 10000]"),
     "minority_window": (int, "N", "Minority events held however old.  [default: 200]"),
     "lookahead": (int, "N", "Later events to wait for before a verdict.  [default: 0]"),
@@ -81,7 +91,7 @@ class SamplerSettings:
     def options(self) -> dict[str, Any]:
         """The options that do not belong to a single step of a chain."""
         shared = {key: self.config[key] for key in self.config if key not in ("method", "steps")}
-        return _with_canonical_labels({**shared, **self.flags})
+        return _with_canonical_labels(_overridden(shared, self.flags))
 
     @property
     def method(self) -> str | None:
@@ -95,6 +105,14 @@ class SamplerSettings:
         sampler: Sampler = build_sampler(method or self.method or DEFAULT_METHOD, **self.options)
         return sampler
 
+    def without_budget_lists(self) -> tuple[SamplerSettings, dict[str, Any]]:
+        """These settings at the first value of each list of budgets, and the lists."""
+        lists = {
+            n: v for n, v in self.options.items() if n in BUDGETS and v and isinstance(v, list)
+        }
+        flags = {**self.flags} | {name: values[0] for name, values in lists.items()}
+        return SamplerSettings(self.config, flags), lists
+
     def options_of(self, method: str) -> dict[str, Any]:
         """Those of `options` that `method` has."""
         names = option_names(method)
@@ -106,7 +124,11 @@ class SamplerSettings:
         for step in steps:
             shared = self.options_of(step["method"])
             flags = {name: shared[name] for name in self.flags if name in shared}
-            built.append(build_sampler(**{**shared, **_with_canonical_labels(step), **flags}))
+            built.append(
+                build_sampler(
+                    **_overridden(_overridden(shared, _with_canonical_labels(step)), flags)
+                )
+            )
         return built[0] if len(built) == 1 else sampler_class("Chain")(steps=tuple(built))
 
 
@@ -178,6 +200,12 @@ def _sampler_table(path: Path | None) -> dict[str, Any]:
             raise SettingsError(f"{path}: each step must be a [[sampler.steps]] with a method")
         table["steps"] = [_underscored(step) for step in steps]
     return table
+
+
+def _overridden(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A budget among the changes takes the place of any other."""
+    displaced = BUDGETS if changes.keys() & set(BUDGETS) else ()
+    return {name: value for name, value in options.items() if name not in displaced} | {**changes}
 
 
 def _names_a_method(step: object) -> bool:

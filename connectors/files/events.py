@@ -93,7 +93,7 @@ class EventReader:
                 records = events.features.slice(start, 1_000).to_pylist()
                 if events.features.column_names == [_PLACEHOLDER]:
                     records = [{} for _ in labels]
-                records[0], shown = records[0] | shown, {}
+                records[0], shown = records[0] | shown | records[0], {}
                 yield from zip(records, labels, strict=True)
 
     def reject(self, bad: BadRow) -> None:

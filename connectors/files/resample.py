@@ -68,7 +68,13 @@ def resample_file(
         join=labels.read(label, source, options) if labels else None,
     )
     order, before = LabelOrder(sampler), sampler.snapshot()
-    if not is_special(source) and any(map(is_special, filter(None, [destination, rejects]))):
+    if sampler.needs_sizes:
+        if is_special(source):
+            raise FileError("size needs the rows counted first, and a pipe cannot be read twice")
+        job.count(order, reads_features=rejects is not None)
+        order.check()
+        sampler.trust_sizes(dict(zip(order.labels.names, order.sizes.tolist(), strict=True)))
+    elif not is_special(source) and any(map(is_special, filter(None, [destination, rejects]))):
         job.count(order)  # what has gone into a pipe cannot be taken back
     else:
         # Nearly every file can be sampled in its order, so it is counted on the way.
@@ -97,10 +103,14 @@ class _Job:
     is_first_input: bool
     join: LabelJoin | None
 
-    def count(self, order: LabelOrder) -> None:
-        roles = dataclasses.replace(self.roles, reads_features=False)
+    def count(self, order: LabelOrder, reads_features: bool = False) -> None:
+        """With `reads_features`, rows that will be rejected for one are not counted."""
+        roles = self.roles
+        if not reads_features:
+            roles = dataclasses.replace(roles, reads_features=False)
         with open_events(self.source, roles, self.options, lambda bad: None, self.join) as reader:
-            reader.reader.only = reader.roles.names
+            if not roles.reads_features:
+                reader.reader.only = reader.roles.names
             for events in reader:
                 order.add(events.labels)
 

@@ -23,6 +23,8 @@ class Roles:
     reads_features: bool = True
     joined_on: tuple[str, str] | None = None
     """The key and the time, where the labels come from another file."""
+    also_read: tuple[Any, ...] = ()
+    """Whatever `choice` says."""
 
     @classmethod
     def of(
@@ -34,15 +36,18 @@ class Roles:
             default_label=default_label,
             choice=sampler.field_choice,
             reads_features=sampler.reads_features,
+            also_read=sampler.field_choice.scores,
         )
 
     @property
     def names(self) -> list[Any]:
         """All must be in the file, or a mistyped `ignore` would let a leak through."""
-        own = self.joined_on or [self.label]
-        return [*own, *([] if self.weight is None else [self.weight]), *self.choice.names]
+        own = [*(self.joined_on or [self.label]), *([] if self.weight is None else [self.weight])]
+        return [*own, *self.choice.names, *self.also_read]
 
     def is_read(self, name: str, present: Container[Any]) -> bool:
         if name in (self.label, self.weight) or not self.reads_features:
             return False
-        return name == self.choice.time or self.choice.reads(name, present)
+        return (
+            name == self.choice.time or name in self.also_read or self.choice.reads(name, present)
+        )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import tempfile
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
@@ -12,9 +11,17 @@ import numpy as np
 from river import base, compose
 
 from stream_resample.errors import ResampleError, SettingsError
+from stream_resample.evaluation.batch import GROWTH, BatchReplay, encoded
+from stream_resample.evaluation.candidates import (
+    DEFAULT_METHODS,
+    Budgets,
+    Samplers,
+    candidates,
+    changed,
+)
 from stream_resample.evaluation.leaks import find_leaks
 from stream_resample.evaluation.metrics import Flags
-from stream_resample.evaluation.models import DEFAULT_MODEL, build_model
+from stream_resample.evaluation.models import DEFAULT_MODEL, build_model, refit_settings
 from stream_resample.evaluation.recording import Event, Recording
 from stream_resample.evaluation.replay import Replay
 from stream_resample.evaluation.report import Comparison
@@ -23,25 +30,28 @@ from stream_resample.events.choice import FieldChoice
 from stream_resample.events.records import flatten
 from stream_resample.events.values import Kind, read
 from stream_resample.learning.classifier import ResampledClassifier
-from stream_resample.methods import build_sampler, option_names
+from stream_resample.learning.refit import RefitClassifier
 from stream_resample.options import Options
-from stream_resample.samplers.base import Chain, Sampler
+from stream_resample.samplers.base import Sampler
+from stream_resample.samplers.random_under import RandomUnderSampler
 from stream_resample.samplers.tomek import TomekLinks
 from stream_resample.selection.order import LabelOrder
 
-DEFAULT_METHODS = ("random", "soft-nearmiss")
-DEFAULT_MIX = 5.0
 _SAMPLE_SIZE = 5_000
 _TRIAL_SIZE = 100
 
 FieldSample = list[dict[Any, Any]]
+Learners = Callable[[str, int], Any]  # a new model, given a sampler's name and a seed
 
 
 def compare(
     events: Iterable[Event],
-    samplers: Mapping[str, Sampler] | Iterable[Sampler | str] = DEFAULT_METHODS,
+    samplers: Samplers = DEFAULT_METHODS,
     *,
-    model: str | base.Classifier = DEFAULT_MODEL,
+    model: Any = DEFAULT_MODEL,
+    majority_per_minority: Budgets = None,
+    keep: Budgets = None,
+    weight: Hashable | None = None,
     seeds: int | Sequence[int] = 3,
     label_delay: int = 0,
     alert_budget: float = 0.01,
@@ -54,12 +64,18 @@ def compare(
 
     The task is to tell the minority from the rest. Samplers are copied, and each copy gets a
     seed. Their `minority`, `unlabelled`, `ignore` and `categorical` hold for the model too.
-    Methods that are given by name all get one mix, `DEFAULT_MIX`.
+    Methods that are given by name all get one budget, by default 5 to 1.
 
     Parameters
     ----------
     model
-        A name for `build_model`, or a river classifier to clone.
+        A name for `build_model`, or a river classifier to clone. Or a batch model: "lightgbm",
+        "xgboost" or a scikit-learn classifier, which `RefitClassifier` refits as the sample grows.
+    majority_per_minority, keep
+        One budget or a list of them. Each sampler that has the option is run at each.
+    weight
+        A field such as the amount. Adds the share of the minority's sum of it that is caught at the
+        alert budget. It does not weight the training.
     seeds
         The seeds, or how many.
     label_delay
@@ -73,10 +89,15 @@ def compare(
     on_progress
         Called with a sampler's name and the share of all the work that is done.
     """
-    named = _by_name(samplers)
+    tried = candidates(samplers, majority_per_minority, keep)
+    named = {name: candidate.sampler for name, candidate in tried.items()}
     seeds = range(seeds) if isinstance(seeds, int) else seeds
     _check(seeds, label_delay, alert_budget, warm_up)
-    _fresh_model(model, 0, ())  # a mistyped name fails before the stream is read
+    refit = refit_settings(model)
+    # A mistyped name or a missing library fails before the stream is read.
+    _ = _fresh_model(model, 0, ()) if refit is None else RefitClassifier(**refit)
+    if refit is not None and not calibrate:
+        raise SettingsError("a batch model is always corrected for sampling; leave calibrate on")
     ignored = [ignore] if isinstance(ignore, str) else list(ignore)
     ignored = list(dict.fromkeys([*ignored, *_given(named, "ignore")]))
     options = Options(
@@ -85,18 +106,24 @@ def compare(
         ignore=ignored,
     )
     with tempfile.TemporaryFile() as file:
-        recording = Recording(events, file, options)
+        recording = Recording(events, file, options, _scores(named), weight)
         _check_labels(order := recording.order)
         truth = recording.truth
         replay = Replay(recording, truth, int(warm_up * len(truth)), label_delay, alert_budget)
-        _check_scorable(replay)
+        _check_scorable(replay, weight)
         chosen = recording.some(np.ones(len(truth), bool), _SAMPLE_SIZE)
         chosen |= recording.some(truth, _SAMPLE_SIZE // 10)
         sample = recording.at(chosen)
         unused, recording.categories = _unused_and_coded(sample, truth[chosen], named)
-        _check_readable(model, unused, sample)
+        unused += [name for name in _scores(named) if name not in unused]
+        if refit is None:
+            _check_readable(model, unused, sample)
+            learner = _river_learners(model, named, unused, calibrate)
+        else:
+            replay, learner = _batch_learners(replay, refit, named, unused)
 
-        jobs = [(BASELINE, seed) for seed in (seeds if _takes_seed(model) else seeds[:1])]
+        varies = refit is None and _takes_seed(model)
+        jobs = [(BASELINE, seed) for seed in (seeds if varies else seeds[:1])]
         jobs += [(name, seed) for name in named for seed in seeds]
         runs: dict[str, list[Run]] = {name: [] for name, _ in jobs}
 
@@ -105,48 +132,28 @@ def compare(
                 done = sum(map(len, runs.values()))
                 on_progress(jobs[done][0], (done + share) / len(jobs))
 
-        def learner(name: str, seed: int) -> Any:
-            classifier = _fresh_model(model, seed, unused)
-            if name == BASELINE:
-                return classifier
-            sampler = _for_truth(named[name]).clone({"seed": seed})
-            return ResampledClassifier(sampler, classifier, calibrate=calibrate)
-
         for name in named:
             replay.rehearse(learner(name, seeds[0]))
         for name, seed in jobs:
-            runs[name].append(replay.run(learner(name, seed), report))
+            runs[name].append(replay.run(learner(name, seed), name == BASELINE, report))
 
         return Comparison(
-            results={name: Result(tuple(runs[name])) for name in runs},
+            results={
+                name: Result(tuple(runs[name]), tried[name].method if name in tried else name)
+                for name in runs
+            },
             events=len(truth),
             unlabelled=order.unlabelled,
             scored=len(truth) - replay.first_scored,
             scored_minority=int(truth[replay.first_scored :].sum()),
             minority=tuple(itertools.compress(order.labels.names, order.protected)),
-            model=model if isinstance(model, str) else str(model),
+            model=" ".join(str(model).split()),
             label_delay=label_delay,
             alert_budget=alert_budget,
-            leaks=_leaks(recording, truth),
-            unused=(*ignored, *unused),
+            leaks={n: ap for n, ap in _leaks(recording, truth).items() if n not in _scores(named)},
+            unused=tuple(dict.fromkeys([*ignored, *unused])),
+            weight=weight,
         )
-
-
-def _by_name(samplers: Mapping[str, Sampler] | Iterable[Sampler | str]) -> dict[str, Sampler]:
-    if isinstance(samplers, Mapping):
-        if BASELINE in samplers:
-            raise SettingsError(f"the name {BASELINE!r} is taken by the run without a sampler")
-        return dict(samplers)
-    listed = [samplers] if isinstance(samplers, str | Sampler) else samplers
-    return {str(one): at_one_mix(one) if isinstance(one, str) else one for one in listed}
-
-
-def at_one_mix(method: str, **options: Any) -> Sampler:
-    """The method at `DEFAULT_MIX`, if it aims at a mix and `options` name no other."""
-    mix = {"majority_per_minority": DEFAULT_MIX}
-    aims_at_a_mix = "majority_per_minority" in option_names(method)
-    sampler: Sampler = build_sampler(method, **(mix if aims_at_a_mix else {}) | options)
-    return sampler
 
 
 def _given(samplers: Mapping[str, Sampler], option: str) -> list[Any]:
@@ -165,12 +172,16 @@ def _check(seeds: Sequence[int], label_delay: int, alert_budget: float, warm_up:
         raise SettingsError(f"warm_up is a share from 0 to below 1, not {warm_up}")
 
 
-def _check_scorable(replay: Replay) -> None:
+def _check_scorable(replay: Replay, weight: Hashable | None) -> None:
     scored = replay.truth[replay.first_scored :]
     if scored.all() or not scored.any():
         raise ResampleError(
             f"the {len(scored):,} events after the warm-up are all on one side, minority or "
             "majority, so nothing can be scored; is the stream sorted by label?"
+        )
+    if weight is not None and not replay.recording.amounts[replay.first_scored :][scored].any():
+        raise SettingsError(
+            f"weight names {weight!r}, but no minority event has a number above 0 in it"
         )
     if replay.label_delay >= len(replay.truth):
         raise SettingsError(f"label_delay must be below the {len(replay.truth):,} events")
@@ -190,13 +201,54 @@ def _check_labels(order: LabelOrder) -> None:
         )
 
 
-def _for_truth(sampler: Sampler) -> Sampler:
-    """The same sampler for labels that are True for the minority and False for the rest."""
-    changes: dict[str, Any] = {"minority": sampler.minority and (True,), "unlabelled": None}
-    changes["ignore"] = None  # those fields are not in the recording
-    if isinstance(sampler, Chain):
-        changes["steps"] = tuple(map(_for_truth, sampler.steps))
-    return dataclasses.replace(sampler, **changes)
+def _for_truth(sampler: Sampler, seed: int, ignore: Sequence[Hashable] = ()) -> Sampler:
+    """The same sampler for labels that are True for the minority and False for the rest.
+
+    The fields that it ignored are not in the recording.
+    """
+    minority = sampler.minority and (True,)
+    fresh = changed(sampler, minority=minority, unlabelled=None, ignore=ignore or None)
+    return fresh.clone({"seed": seed})
+
+
+def _river_learners(
+    model: Any, named: Mapping[str, Sampler], unused: Collection[Hashable], calibrate: bool
+) -> Learners:
+    def learner(name: str, seed: int) -> Any:
+        classifier = _fresh_model(model, seed, unused)
+        if name == BASELINE:
+            return classifier
+        return ResampledClassifier(_for_truth(named[name], seed), classifier, calibrate=calibrate)
+
+    return learner
+
+
+def _batch_learners(
+    replay: Replay, refit: dict[str, Any], named: Mapping[str, Sampler], unused: list[Hashable]
+) -> tuple[Replay, Learners]:
+    """Every run, the one with no sampling too, has the same model on the same fields."""
+    times = {sampler.time for sampler in named.values()} - {None}
+    features = _given(named, "features") or None
+    categorical = [*_given(named, "categorical"), *replay.recording.categories]
+    choice = FieldChoice(features, unused, categorical)
+    events = encoded(replay.recording, choice, times, _scores(named))
+    present = events.column_names
+    hidden = [name for name in present if not choice.reads(name, present)]
+    if len(hidden) == len(present):
+        raise ResampleError("no field is left that the model can learn from")
+    categorical = [name for name in present if choice.categorical.covers(name, present)]
+    samplers = {BASELINE: RandomUnderSampler(keep=1), **named}
+    refit = {"size": max(len(events), 10), "growth": GROWTH} | refit
+
+    def learner(name: str, seed: int) -> Any:
+        sampler = changed(samplers[name], features=None, categorical=categorical)
+        return RefitClassifier(_for_truth(sampler, seed, hidden), **refit)
+
+    return BatchReplay(**vars(replay), events=events), learner
+
+
+def _scores(samplers: Mapping[str, Sampler]) -> list[Hashable]:
+    return list(dict.fromkeys(n for each in samplers.values() for n in each.field_choice.scores))
 
 
 def _fresh_model(model: str | base.Classifier, seed: int, unused: Collection[Hashable]) -> Any:

@@ -15,6 +15,7 @@ _CURVE_POINTS = 200
 # Bins by score, as a rare class's scores span several orders of magnitude.
 _RELIABILITY_EDGES = np.array([1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6])
 _MIN_EVENTS_IN_BIN = 20
+_JACKKNIFE_GROUPS = 20
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,24 @@ class Ranking:
         """Recall, and the precision at which it is first reached."""
         recall = np.linspace(0, 1, _CURVE_POINTS + 1)[1:]
         return recall, self.precision[np.searchsorted(self.recall[1:], recall)]
+
+
+def share_caught(amounts: Floats, scores: Floats, budget: float) -> float:
+    """Of the sum of `amounts`, if this share of all events can be looked at."""
+    _, places, ties = np.unique(-scores, return_inverse=True, return_counts=True)
+    alerts, caught = (np.append(0, np.cumsum(v)) for v in (ties, np.bincount(places, amounts)))
+    return float(np.interp(budget * len(scores), alerts, caught) / caught[-1])
+
+
+def precision_error(truth: Flags, scores: Floats) -> float:
+    """The standard error of the average precision, by a jackknife over groups of events."""
+    groups = min(_JACKKNIFE_GROUPS, int(truth.sum()))
+    if groups < 2:
+        return 0.0
+    group = np.where(truth, np.cumsum(truth), np.cumsum(~truth)) % groups
+    rests = (group != number for number in range(groups))
+    values = [Ranking.of(truth[rest], scores[rest]).average_precision for rest in rests]
+    return float(np.std(values) * np.sqrt(groups - 1))
 
 
 def log_loss(truth: Flags, scores: Floats) -> float:

@@ -1,8 +1,9 @@
-"""river classifiers by name, ready for raw events."""
+"""Models by name: river classifiers that are ready for raw events, and batch ones."""
 
 from __future__ import annotations
 
 import bisect
+import copy
 import dataclasses
 import importlib
 import math
@@ -17,6 +18,7 @@ from stream_resample.errors import SettingsError, suggestion
 from stream_resample.events.choice import FieldChoice
 from stream_resample.events.records import flatten
 from stream_resample.events.values import Kind, plain, read
+from stream_resample.learning.refit import RefitClassifier
 
 DEFAULT_MODEL = "logistic"
 MODELS = {
@@ -27,6 +29,7 @@ MODELS = {
     "adaptive-tree": "river.tree:HoeffdingAdaptiveTreeClassifier",
     "forest": "river.forest:ARFClassifier",
 }
+BATCH_MODELS = ("lightgbm", "xgboost")
 BUCKETS_PER_FIELD = 1024
 _CLIP = 30.0  # standard deviations
 _OPENING = 16
@@ -42,10 +45,12 @@ def build_model(
     they are, where a built-in model gets `NumericInputs`. Neither sees the fields in `ignore`.
     """
     if name not in MODELS and ":" not in name:
-        raise SettingsError(
-            f"no model is called {name!r}; {suggestion(name, [*MODELS, 'module:attribute'])}"
-        )
-    model = _load(MODELS.get(name, name))
+        hint = suggestion(name, [*MODELS, *BATCH_MODELS, "module:attribute"])
+        raise SettingsError(f"no model is called {name!r}; {hint}")
+    found = _load(MODELS.get(name, name))
+    if not (isinstance(found, base.Base) and hasattr(found, "predict_proba_one")):
+        raise SettingsError(f"{name!r} is a {type(found).__name__}, not a river classifier")
+    model: Any = found.clone()
     if name in MODELS:
         seeded = model.clone({"seed": seed}) if hasattr(model, "seed") else model
         model = NumericInputs(ignore=ignore) | seeded
@@ -61,10 +66,24 @@ def _load(path: str) -> Any:
         found: base.Base | Callable[[], Any] = getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError, ValueError) as error:
         raise SettingsError(f"cannot load the model {path!r}: {error}") from None
-    model = found() if callable(found) and not isinstance(found, base.Base) else found
-    if not (isinstance(model, base.Base) and hasattr(model, "predict_proba_one")):
-        raise SettingsError(f"{path!r} is a {type(model).__name__}, not a river classifier")
-    return model.clone()
+    return found() if callable(found) and not isinstance(found, base.Base) else found
+
+
+def refit_settings(model: Any) -> dict[str, Any] | None:
+    """For a batch model or its name, the options of a `RefitClassifier` round it. Else None."""
+    if model == "lightgbm":
+        return {}
+    if model == "xgboost":
+        model = "xgboost:XGBClassifier"
+    if isinstance(model, str) and ":" in model:
+        model = _load(model)
+    if isinstance(model, RefitClassifier):
+        return {"estimator": model.estimator, "size": model.size, "growth": model.growth}
+    if not hasattr(model, "fit") or isinstance(model, base.Base):
+        return None
+    if type(model).__module__.startswith("lightgbm"):  # it would log each of many refits
+        model = copy.deepcopy(model).set_params(verbose=-1)
+    return {"estimator": model}
 
 
 class Category(str):

@@ -15,6 +15,7 @@ from stream_resample.evaluation.models import Category
 from stream_resample.events.encoder import MAX_FIELDS
 from stream_resample.events.labels import UNLABELLED
 from stream_resample.events.records import assign, flatten, pop, value_at
+from stream_resample.events.scores import score_of
 from stream_resample.options import Options
 from stream_resample.selection.order import LabelOrder
 
@@ -24,9 +25,20 @@ _EVENTS_PER_PART = 1_000
 
 
 class Recording:
-    """Only labelled events are recorded, without the fields that `options` ignores."""
+    """Only labelled events are recorded, without the fields that `options` ignores.
 
-    def __init__(self, events: Iterable[Event], file: IO[bytes], options: Options) -> None:
+    Those in `spared` stay even so. `amounts` has the field `weight` of each event, if there is one.
+    """
+
+    def __init__(
+        self,
+        events: Iterable[Event],
+        file: IO[bytes],
+        options: Options,
+        spared: Collection[Hashable],
+        weight: Hashable | None,
+    ) -> None:
+        self._spared, self._weight, self._amounts = spared, weight, array("d")
         self.order = LabelOrder(options)
         self.categories: Collection[Hashable] = ()
         """The fields that are replayed as categories, though they hold numbers."""
@@ -39,6 +51,7 @@ class Recording:
         while part := list(itertools.islice(events, _EVENTS_PER_PART)):
             self._record(part)
         self._choice.check_names(self._names, are_all=False)
+        self.amounts = np.nan_to_num(self._amounts, posinf=0).clip(min=0)
 
     def __len__(self) -> int:
         return len(self._codes)
@@ -74,7 +87,10 @@ class Recording:
             raise BadEventError(error.field, error.cause, row) from None
         labelled = [code != UNLABELLED for code in codes]
         self._codes.extend(itertools.compress(codes, labelled))
-        pickle.dump([self._seen(x) for x, *_ in itertools.compress(part, labelled)], self._file)
+        events = [x for x, *_ in itertools.compress(part, labelled)]
+        if self._weight is not None:
+            self._amounts.extend(score_of(x, self._weight) for x in events)
+        pickle.dump(list(map(self._seen, events)), self._file)
         self._parts += 1
 
     def _seen(self, event: dict[Any, Any]) -> dict[Any, Any]:
@@ -84,5 +100,6 @@ class Recording:
             if len(self._names) < MAX_FIELDS:
                 self._names.update(dict.fromkeys(fields))
             for name in ignore.among(fields):
-                pop(x, name)
+                if name not in self._spared:
+                    pop(x, name)
         return x

@@ -11,10 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from stream_resample.evaluation.metrics import Flags, Ranking, log_loss, reliability_curve
+from stream_resample.evaluation.metrics import (
+    Flags,
+    Floats,
+    Ranking,
+    log_loss,
+    precision_error,
+    reliability_curve,
+    share_caught,
+)
 from stream_resample.evaluation.recording import Recording
 from stream_resample.evaluation.results import Run
 from stream_resample.learning.classifier import ResampledClassifier
+from stream_resample.learning.refit import RefitClassifier
 
 STRETCHES = 40
 REHEARSAL_EVENTS = 2_000
@@ -35,21 +44,11 @@ class Replay:
         for x, y in zip(self.recording, self.truth[:REHEARSAL_EVENTS].tolist(), strict=False):
             model.learn_one(x, y)
 
-    def run(self, model: Any, on_progress: Callable[[float], None]) -> Run:
+    def run(self, model: Any, is_baseline: bool, on_progress: Callable[[float], None]) -> Run:
         scores = np.zeros(len(self.truth))
-        events = enumerate(zip(self.recording, self.truth.tolist(), strict=True))
-        unanswered: collections.deque[tuple[dict[Any, Any], bool]] = collections.deque()
-        learned = [(0, 0)]
-        seconds = 0.0
-        for start, stop in self._stretches():
-            for index, event in itertools.islice(events, stop - start):
-                if index >= self.first_scored:
-                    scores[index] = model.predict_proba_one(event[0]).get(True, 0.0)
-                unanswered.append(event)
-                if len(unanswered) > self.label_delay:
-                    began = time.perf_counter()
-                    model.learn_one(*unanswered.popleft())
-                    seconds += time.perf_counter() - began
+        learned, seconds = [(0, 0)], 0.0
+        for (_, stop), spent in zip(self._stretches(), self._play(model, scores), strict=True):
+            seconds += spent
             learned.append(self._learned(model, max(stop - self.label_delay, 0)))
             on_progress(stop / len(scores))
 
@@ -67,7 +66,29 @@ class Replay:
             precision_recall=ranking.precision_recall_curve(),
             reliability=reliability_curve(truth, scores),
             minority_share=minority / np.where(everything > 0, everything, np.nan),
+            precision_error=precision_error(truth, scores) if is_baseline else None,
+            amount_at_budget=self._amount_caught(truth, scores),
         )
+
+    def _play(self, model: Any, scores: Floats) -> Iterator[float]:
+        """Fills in `scores`. After each stretch, gives the seconds that its learning took."""
+        events = enumerate(zip(self.recording, self.truth.tolist(), strict=True))
+        unanswered: collections.deque[tuple[dict[Any, Any], bool]] = collections.deque()
+        for start, stop in self._stretches():
+            seconds = 0.0
+            for index, event in itertools.islice(events, stop - start):
+                if index >= self.first_scored:
+                    scores[index] = model.predict_proba_one(event[0]).get(True, 0.0)
+                unanswered.append(event)
+                if len(unanswered) > self.label_delay:
+                    began = time.perf_counter()
+                    model.learn_one(*unanswered.popleft())
+                    seconds += time.perf_counter() - began
+            yield seconds
+
+    def _amount_caught(self, truth: Flags, scores: Floats) -> float | None:
+        amounts = self.recording.amounts[self.first_scored :]
+        return share_caught(amounts * truth, scores, self.alert_budget) if len(amounts) else None
 
     def _stretches(self) -> Iterator[tuple[int, int]]:
         """As many as hold about ten minority events each, so that their mix is more than noise."""
@@ -76,7 +97,7 @@ class Replay:
 
     def _learned(self, model: Any, answered: int) -> tuple[int, int]:
         """How many minority events, and how many in all, have reached the classifier."""
-        if not isinstance(model, ResampledClassifier):
+        if not isinstance(model, ResampledClassifier | RefitClassifier):
             return int(self.truth[:answered].sum()), answered
         emitted = {y: counts.kept + counts.synthetic for y, counts in model.sampler.counts.items()}
         return emitted.get(True, 0), sum(emitted.values())

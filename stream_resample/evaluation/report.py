@@ -1,5 +1,6 @@
 """A comparison as one HTML page."""
 
+import collections
 import math
 import os
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ import numpy as np
 
 from stream_resample.atomic import replacing
 from stream_resample.evaluation.charts import Axis, Chart
-from stream_resample.evaluation.results import Findings, Result
+from stream_resample.evaluation.results import BASELINE, Findings, Result
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Grey is for no sampling.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -20,6 +21,7 @@ body { font: 15px/1.5 system-ui, sans-serif; max-width: 1040px; margin: 2rem aut
   overflow-wrap: anywhere }
 h1 { font-size: 1.5rem } h2 { font-size: 1.05rem; margin: 0 } p { margin: .3rem 0; color: var(--soft) }
 .warning { color: CanvasText; background: #e69f0022; border-left: 4px solid #e69f00; padding: .6rem 1rem }
+.verdict { color: CanvasText; font-weight: 600; margin-top: 1rem }
 .scroll { overflow-x: auto; margin: 1.2rem 0 .5rem }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { padding: .35rem .6rem; text-align: right; white-space: nowrap; border-bottom: 1px solid var(--faint) }
@@ -50,7 +52,8 @@ def page(comparison: Findings, title: str) -> str:
     figures = [
         (
             "Average precision against share kept",
-            "A dot for each seed. Up and to the left is better.",
+            "A line joins a method's budgets, and each seed is a dot. The dashed line is no "
+            "sampling. Up and to the left is better.",
             _precision_by_share(comparison),
         ),
         (
@@ -80,6 +83,7 @@ def page(comparison: Findings, title: str) -> str:
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{escape(title)}</title><style>{_STYLE}{_series_style(len(comparison.results))}</style></head>
 <body><h1>{escape(title)}</h1>{warnings}{notes}
+<p class="verdict">{escape(comparison.verdict())}</p>
 <div class="scroll">{_table(comparison)}</div>
 <p>AP is average precision. Recall is at a budget of alerts, as a share of all events. Score/rate is
 the mean score over the true rate, and should be near 1. Learning time includes the sampler.</p>
@@ -87,9 +91,20 @@ the mean score over the true rate, and should be near 1. Learning time includes 
 """
 
 
+def _by_method(comparison: Findings) -> dict[str, list[Result]]:
+    methods: dict[str, list[Result]] = {}
+    for result in comparison.results.values():
+        methods.setdefault(result.method, []).append(result)
+    return methods
+
+
 def _series(comparison: Findings) -> Iterator[tuple[str, str, Result]]:
-    for number, (name, result) in enumerate(comparison.results.items()):
-        yield f"s{number}", name, result
+    """A method has a colour, and its later budgets have dashes."""
+    methods, budgets = list(_by_method(comparison)), collections.Counter[str]()
+    for name, result in comparison.results.items():
+        dashes = budgets[result.method] % len(_DASHES)
+        budgets[result.method] += 1
+        yield f"s{methods.index(result.method)}{f' d{dashes}' * bool(dashes)}", name, result
 
 
 def _series_style(count: int) -> str:
@@ -97,7 +112,7 @@ def _series_style(count: int) -> str:
         f".s{n + 1} {{ color: {_COLOURS[n % len(_COLOURS)]}; "
         f"stroke-dasharray: {_DASHES[n // len(_COLOURS) % len(_DASHES)]} }}\n"
         for n in range(count - 1)
-    )
+    ) + "".join(f"path.d{n} {{ stroke-dasharray: {dashes} }}\n" for n, dashes in enumerate(_DASHES))
 
 
 def _table(comparison: Findings) -> str:
@@ -121,6 +136,12 @@ def _precision_by_share(comparison: Findings) -> Chart:
         Axis.of_shares("share of events kept", (run.share_kept for run in runs)),
         Axis("average precision", low, high),
     )
+    everything = comparison.results[BASELINE].mean("average_precision")
+    chart.line([0, math.inf], [everything, everything], "ideal", BASELINE)
+    for number, (method, results) in enumerate(_by_method(comparison).items()):
+        means = sorted((r.mean("share_kept"), r.mean("average_precision")) for r in results)
+        shares, heights = zip(*means, strict=True)
+        chart.line(shares, heights, f"s{number}", method)
     for series, name, result in _series(comparison):
         chart.dots(result.values("share_kept"), result.values("average_precision"), series, name)
     return chart

@@ -30,6 +30,10 @@ class Run:
     reliability: Curve
     minority_share: Floats
     """Of the events learned from, in each equal stretch of the stream."""
+    precision_error: float | None
+    """With no sampling: the standard error that so few events leave on the average precision."""
+    amount_at_budget: float | None
+    """The share of the minority's `weight` that is caught at the alert budget."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Result:
     """A sampler's runs, one for each seed."""
 
     runs: tuple[Run, ...]
+    method: str
+    """What its name is without the budget."""
 
     def values(self, metric: str) -> list[float]:
         return [getattr(run, metric) for run in self.runs]
@@ -62,21 +68,53 @@ class Findings:
     """Fields that predict the label alone, with their average precision."""
     unused: tuple[Hashable, ...]
     """Fields hidden from the model: those ignored, and ids, clocks and free text."""
+    weight: Hashable | None
+
+    @property
+    def smallest_sufficient(self) -> str | None:
+        """The name of the smallest sample that is within noise of training on everything.
+
+        Its AP is lower by at most one standard error of that AP.
+        """
+        everything = self.results[BASELINE]
+        least = everything.mean("average_precision") - everything.mean("precision_error")
+        names = [
+            name
+            for name, result in self.results.items()
+            if result.mean("share_kept") < 1 and result.mean("average_precision") >= least
+        ]
+        return min(names, key=lambda name: self.results[name].mean("share_kept"), default=None)
+
+    def verdict(self) -> str:
+        if (name := self.smallest_sufficient) is None:
+            return "No sample here is within noise of training on everything; try larger budgets."
+        result, everything = self.results[name], self.results[BASELINE]
+        return (
+            f"Smallest sample within noise of training on everything: {printable(name)} "
+            f"({percent(result.mean('share_kept'))} kept, "
+            f"AP {result.mean('average_precision'):.3f} "
+            f"against {everything.mean('average_precision'):.3f} "
+            f"+/- {everything.mean('precision_error'):.3f})."
+        )
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """The header and the rows, as text. Each figure is a mean over the seeds."""
+        amount = f"{self.weight} caught"
         columns: dict[str, Callable[[Result], str]] = {
             "kept": lambda result: percent(result.mean("share_kept")),
             "AP": lambda result: f"{result.mean('average_precision'):.3f}",
             "AP range": lambda result: _span(result.values("average_precision")),
             "ROC-AUC": lambda result: f"{result.mean('roc_auc'):.3f}",
             f"recall@{self.alert_budget * 100:g}%": lambda r: f"{r.mean('recall_at_budget'):.3f}",
+            amount: lambda result: f"{result.mean('amount_at_budget'):.3f}",
             "log loss": lambda result: f"{result.mean('log_loss'):.4f}",
             "score/rate": lambda result: f"{result.mean('score_over_rate'):.2f}",
             "learning": lambda result: f"{result.mean('seconds'):.2f} s",
         }
         if all(len(result.runs) == 1 for result in self.results.values()):
             del columns["AP range"]
+        if self.weight is None:
+            del columns[amount]
         rows = [
             [name, *(cell(result) for cell in columns.values())]
             for name, result in self.results.items()
@@ -103,7 +141,8 @@ class Findings:
         ]
 
     def __str__(self) -> str:
-        return "\n".join([text_table(*self.table()), "", *self.notes(), *self.warnings()])
+        remarks = [self.verdict(), *self.notes(), *self.warnings()]
+        return "\n".join([text_table(*self.table()), "", *remarks])
 
 
 def percent(share: float) -> str:

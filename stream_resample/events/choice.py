@@ -46,6 +46,8 @@ class FieldChoice:
     ) -> None:
         self.features, self.ignore = _Names(features), _Names(ignore)
         self.categorical, self.time = _Names(categorical), time
+        self.scores: tuple[Hashable, ...] = ()
+        """Fields that guide a sampler. Like `time`, they are no features unless named as such."""
         self._objects = {path for name in self.features.given for path in _paths(name)[1:]}
         self._options = {
             "features": self.features,
@@ -56,7 +58,7 @@ class FieldChoice:
     @property
     def names(self) -> list[Hashable]:
         given = (name for names in self._options.values() for name in names.given)
-        return [*given, *([] if self.time is None else [self.time])]
+        return [*given, *([] if self.time is None else [self.time]), *self.scores]
 
     def absent(self, fields: Collection[Hashable]) -> list[Hashable]:
         """The names that mean none of these fields."""
@@ -65,7 +67,9 @@ class FieldChoice:
     def reads(self, field: Hashable, present: Container[Hashable] = ()) -> bool:
         if self.ignore.covers(field, present):
             return False
-        return self.features.covers(field, present) if self.features.given else field != self.time
+        if self.features.given:
+            return self.features.covers(field, present)
+        return field != self.time and field not in self.scores
 
     def may_hold_features(self, field: Hashable) -> bool:
         return _folded(field) in self._objects

@@ -26,6 +26,8 @@ def features_table(X: Any) -> Table:
 def labels_table(y: Any) -> Table:
     if isinstance(y, list | tuple):
         return ListTable(list(y))
+    if tuple(getattr(y, "shape", ()))[1:] == (1,):
+        y = y[:, 0] if isinstance(y, np.ndarray) else _only_column(y)
     if hasattr(y, "isna") and not hasattr(y, "index"):
         y = np.asarray(y, object)  # a pandas array outside a series
     if not isinstance(y, np.ndarray):
@@ -35,3 +37,9 @@ def labels_table(y: Any) -> Table:
     if y.ndim != 1:
         raise BadEventError("label", f"needs one value for each event, but has shape {y.shape}")
     return ArrayTable(y)
+
+
+def _only_column(table: Any) -> Any:
+    import narwhals as nw
+
+    return next(nw.from_native(table, eager_only=True).iter_columns()).to_native()

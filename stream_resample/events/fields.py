@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_resample.events.encoder import FeatureEncoder
 from stream_resample.events.summary import summarise
+from stream_resample.events.values import Kind
 from stream_resample.kernels.compiled import inlined, kernel
 from stream_resample.kernels.metric import FIELD, TEXT
 from stream_resample.kernels.structs import Array
@@ -109,6 +111,16 @@ def _values_differ(cases: Array, controls: Array) -> bool:
 
 def new_fields(count: int) -> Array:
     return np.zeros(count, FIELD)
+
+
+def declared_fields(encoder: FeatureEncoder) -> Array:
+    """A `FIELD` for each column, with only what the options and the containers say of it."""
+    fields, known = new_fields(len(encoder.fields)), encoder.fields.values()
+    fields["named"] = [field.named for field in known]
+    fields["declared_category"] = [field.declared_category for field in known]
+    fields["time"] = [field.first_kind is Kind.TIME for field in known]
+    fields["order"] = np.argsort(np.argsort(list(map(str, encoder.names))))
+    return fields
 
 
 @kernel

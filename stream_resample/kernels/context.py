@@ -95,6 +95,9 @@ class Context(Struct):
     lookahead: int
     max_age: float
     majority_per_minority: float
+    keep: float  # if not 0, the share of the majority to keep
+    majority_total: int  # if not 0, the input was counted, and `places` of these are to be kept
+    places: int
     places_majority: bool  # False if only stored events need a point
     fills_recent: bool
     fills_stored: bool

@@ -20,31 +20,32 @@ from stream_resample.options import Options
 from stream_resample.pipeline.loop import online_loop
 from stream_resample.pipeline.rule import Filled, RuleSpec
 from stream_resample.pipeline.workspace import Decisions, Workspace, decisions_in, new_outbox
+from stream_resample.selection.strata import Budget
 
 _BLOCK_BYTES = 2**18  # of raw rows: a block stays in the processor's cache
 _LONGEST_BLOCK = 16_384
 
 
 class Engine(Workspace):
-    def __init__(self, spec: RuleSpec, options: Options, mix: float) -> None:
+    def __init__(self, spec: RuleSpec, options: Options, budget: Budget) -> None:
         super().__init__(
             spec, options.window, options.minority_window, options.lookahead, options.seed
         )
-        self.options, context = options, self.context
+        self.options, self.budget, context = options, budget, self.context
         context.reservoir = new_reservoir(options.window)
         context.inbox = Inbox(codes=np.zeros(0, np.int32))
-        context.majority_per_minority = mix
+        context.majority_per_minority, context.keep = budget.mix, budget.keep
         context.max_age, context.clock = options.max_age or math.inf, -math.inf
         context.fills_recent = spec.recent is Filled.ON_ARRIVAL
         context.fills_stored = spec.stored is Filled.ON_ARRIVAL
-        reads = bool(spec.neighbours or spec.model)
+        reads = spec.encodes or spec.reads_one_number
         context.places_majority = bool(spec.recent) or (reads and spec.grow is None)
         remembered = (options.window + LANES) * spec.select.remembers_scores
         context.scores = np.full(remembered, math.nan, np.float32)
-        self.next_revision = 1 if spec.neighbours else 2**62
+        self.next_revision = 1 if spec.encodes or spec.score_field is not None else 2**62
         self.events_held = (self.recent_room + options.lookahead) * bool(spec.neighbours)
         self._revision_interval = min(max(options.window, RESERVOIR_SIZE), 16_384)
-        self._made_per_event = math.ceil(1 / mix) * (spec.grow is not None)
+        self._made_per_event = math.ceil(1 / budget.mix) * (spec.grow is not None)
 
     @functools.cached_property
     def run(self) -> Callable[[int], int]:
@@ -112,7 +113,9 @@ class Engine(Workspace):
             self.use_fields(fields)
         rule.revised(context)
         arrived = context.balance.arrived
-        self.next_revision = arrived + min(max(arrived // 2, 1), self._revision_interval)
+        self.next_revision = arrived + min(
+            max(arrived // self.spec.revision_pace, 1), self._revision_interval
+        )
 
     def inferred_fields(self) -> Array:
         reservoir = self.context.reservoir

@@ -25,7 +25,7 @@ from stream_resample.pipeline.rule import Filled, RuleSpec, Side
 from stream_resample.pipeline.stage import inputs_for
 from stream_resample.pipeline.workspace import Decisions, Workspace, decisions_in, new_outbox
 from stream_resample.selection.roles import RolePolicy, check_both_sides
-from stream_resample.selection.strata import Choice, Strata
+from stream_resample.selection.strata import Budget, Choice, Strata
 
 _SAMPLE_SIZE = 4096  # rows that the fields are inferred from
 _CASES = 1024
@@ -104,12 +104,14 @@ class Dataset:
         offline_loop(spec.score, spec.learn, spec.grow)(context, spec.rule, events, rows, scores)
         return Scored(scores, workspace)
 
-    def pilot(self, spec: RuleSpec, options: Options, mix: float) -> tuple[Engine, Array, Array]:
+    def pilot(
+        self, spec: RuleSpec, options: Options, budget: Budget
+    ) -> tuple[Engine, Array, Array]:
         """Let a method that learns online do so from the rows in a random order.
 
         Returns its engine, that order, and the raw rows in that order.
         """
-        engine, order = _Pilot(spec, options, mix), generator(options).permutation(len(self))
+        engine, order = _Pilot(spec, options, budget), generator(options).permutation(len(self))
         engine.make_room(len(self.labels.names), self.encoder)
         rows = np.ascontiguousarray(self._prepare(engine, options).rows[order], np.float64)
         engine.fields = engine.context.fields.copy()
@@ -153,7 +155,7 @@ class Dataset:
         inputs = inputs_for(spec, self.events, self.encoder)
         if inputs is None:
             return FeatureMatrix(np.zeros((len(self), 0)), None)
-        if spec.neighbours:
+        if spec.encodes:
             # Unscaled, every number counts, as it does in imbalanced-learn; but an id must still
             # be known for one before anything is interpolated.
             leave = Leave.ALL_BUT_SORTED if options.scale or spec.grow else Leave.TEXT

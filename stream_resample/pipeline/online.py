@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_resample.errors import BadEventError, InterruptedCallError, ResampleError
+from stream_resample.errors import BadEventError, InterruptedCallError, ResampleError, SettingsError
 from stream_resample.events.encoder import FeatureEncoder
 from stream_resample.events.labels import UNLABELLED, Labels, checked_weight
+from stream_resample.events.tables import ListTable, Table
 from stream_resample.events.values import shown
 from stream_resample.kernels.balance import new_balance
 from stream_resample.kernels.compiled import entry_point
@@ -95,6 +96,7 @@ class Pipeline:
             self._check_whole()
             intake = self.take_in(X, y, w, originals)
             start = self.next_index
+            self._check_stages(intake.events.batch.features)
             events = intake.encoded(self.encoder, start) if self.measures else intake.events
             with self._changing():
                 self.labels.add(intake.new_labels)
@@ -158,6 +160,19 @@ class Pipeline:
                 self.policy.counted_majority = label_identity(majority)
                 self.policy.describe(self.labels, self.balance)
 
+    def trust_sizes(self, sizes: Mapping[Any, int]) -> None:
+        with self.exclusive():
+            first, *later = (stage.engine for stage in self.stages)
+            if self.next_index or any(engine.budget.size for engine in later):
+                raise SettingsError("size needs a sampler that is new, and first in any chain")
+            labels, counts = Labels(), np.array(list(sizes.values()), np.int64)
+            labels.add(sizes)
+            protected = self.policy.protected(labels, counts)
+            first.context.places = first.budget.places(int(counts[protected].sum()))
+            first.context.majority_total = max(int(counts[~protected].sum()), 1)
+            if not protected.all():
+                self.trust_counts(labels.names[np.argmax(counts * ~protected)])
+
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
         with self.lock:
@@ -211,7 +226,12 @@ class Pipeline:
             self._codes = self.labels.spellings
         return code
 
+    def _check_stages(self, events: Table) -> None:
+        for stage in self.stages:
+            stage.check(events)
+
     def _check_fields(self, x: Mapping[Any, Any]) -> None:
+        self._check_stages(ListTable([x]))
         if self._timed:
             self.encoder.time_of(x)
         if self.measures:

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,7 +55,13 @@ class RuleSpec:
     grow: Grow | None = None
     """For an over-sampler: writes how a synthetic event differs from its seed."""
     neighbours: int = 0
-    """The most that one query asks for. At 0 no feature is read."""
+    """The most that one query asks for."""
+    reads_rows: bool = False
+    """True for a rule that reads features, though it asks for no neighbours."""
+    score_field: Hashable | None = None
+    """The field whose number is the event's whole raw row."""
+    revision_pace: int = 2
+    """Early on, a revision comes each time the stream has grown by one part in so many."""
     recent: Filled = Filled.NEVER
     stored: Filled = Filled.NEVER
     """The plain window, and the last `minority_window` events of each minority class."""
@@ -65,3 +71,12 @@ class RuleSpec:
     """Scores an event and its label in Python. The score is then the event's whole raw row."""
     log_rate_ratio: Callable[[Context, Any], float] | None = None
     """A kernel: the log of the keep probability at the inbox's first row, over the mean one."""
+
+    @property
+    def encodes(self) -> bool:
+        """Whether its raw rows come from the stream's encoder."""
+        return self.neighbours > 0 or self.reads_rows
+
+    @property
+    def reads_one_number(self) -> bool:
+        return self.model is not None or self.score_field is not None

@@ -7,9 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from stream_resample.errors import SettingsError
 from stream_resample.events.encoder import FeatureEncoder
 from stream_resample.events.matrix import FeatureMatrix, encode_table
-from stream_resample.events.tables import blended, detached
+from stream_resample.events.scores import check_score_field, score_of, scores_in
+from stream_resample.events.tables import Table, blended, detached
 from stream_resample.kernels.structs import Array
 from stream_resample.pipeline.engine import Engine
 from stream_resample.pipeline.held import HeldEvents
@@ -29,8 +31,10 @@ class Stage:
         self.engine, self.encoder = engine, encoder
         self.held = HeldEvents()
         self.balance = engine.context.balance
-        self.measures = engine.spec.neighbours > 0
+        self.measures = engine.spec.encodes
         self._model = engine.spec.model
+        if (field := engine.spec.score_field) is not None:
+            self._model = lambda x, y: score_of(x, field)
         self._delays = engine.context.lookahead > 0
         self.holds = self._delays or engine.spec.grow is not None
         self.only_counts = not (self.measures or self._model or self.holds)
@@ -50,6 +54,19 @@ class Stage:
         self._emissions = outbox.emissions.view(np.uint8).data
         self._made_rows, self.run = outbox.made_rows, self.engine.run
 
+    def check(self, events: Table) -> None:
+        """Refuse a stream's first events if the method cannot take them."""
+        spec, budget = self.engine.spec, self.engine.budget
+        if self.balance.arrived or not len(events):
+            return
+        if budget.size and not self.engine.context.majority_total:
+            raise SettingsError(
+                "size needs a finished input, as `fit_resample` and `file` have; on a stream, use "
+                "keep or majority_per_minority"
+            )
+        if spec.score_field is not None:
+            check_score_field(events, spec.score_field)
+
     def push_one(self, arrival: Sample, code: int, row: bytes, time: Any) -> Sequence[Sample]:
         """`arrival` is ours to change. `time` is None if the stream has none."""
         if self.measures:
@@ -62,7 +79,7 @@ class Stage:
         self.codes[0] = code
         count = self.run(1)
         samples = self.emitted(count, arrival) if count or self.holds else ()
-        if self.measures and self.balance.arrived == self.engine.next_revision:
+        if self.balance.arrived == self.engine.next_revision:
             self.engine.revise()
         return samples
 
@@ -128,7 +145,10 @@ class Stage:
         """See `RuleSpec`. Changes no state."""
         if not self.balance.judged:
             return 0.0
-        self._row[:] = self.encoder.encode(x, learn=False)
+        if self._model is None:
+            self._row[:] = self.encoder.encode(x, learn=False)
+        else:
+            self._row[:] = struct.pack("d", self._model(x, None))
         return self.engine.log_rate_ratio()
 
     def _hold(self, arrival: Sample) -> None:
@@ -153,6 +173,8 @@ def inputs_for(spec: RuleSpec, events: Encoded, encoder: FeatureEncoder) -> Feat
     if spec.model is not None:
         scores = map(spec.model, events.batch.features.rows(), events.batch.labels.rows())
         return FeatureMatrix(np.fromiter(scores, np.float64).reshape(-1, 1), None)
-    if not spec.neighbours:
+    if spec.score_field is not None:
+        return FeatureMatrix(scores_in(events.batch.features, spec.score_field)[:, None], None)
+    if not spec.encodes:
         return None
     return events.matrix or encode_table(encoder, events.batch.features, learn=False)

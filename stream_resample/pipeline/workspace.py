@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_resample.events.encoder import FeatureEncoder
-from stream_resample.events.fields import Use, new_fields
-from stream_resample.events.values import Kind
+from stream_resample.events.fields import Use, declared_fields, new_fields
 from stream_resample.kernels import window as windows
 from stream_resample.kernels.balance import new_balance
 from stream_resample.kernels.chance import first_counter
@@ -58,17 +57,15 @@ class Workspace:
     def reserve(self, classes: int, stored: int, encoder: FeatureEncoder) -> None:
         """Make room for more classes, stored events or fields."""
         context, spec = self.context, self.spec
-        known = list(encoder.fields.values()) if spec.neighbours else []
-        self.width = len(known) + (spec.model is not None)
+        known = declared_fields(encoder) if spec.encodes else new_fields(0)
+        self.width = len(known) + spec.reads_one_number
         width = len(context.fields)
         if self.width > width:
             width = max(self.width, width + width // 2)
         context.balance.classes = enlarged(context.balance.classes, (classes,))
         context.fields = enlarged(context.fields, (width,))
-        described = context.fields[: len(known)]
-        described["named"] = [field.named for field in known]
-        described["declared_category"] = [field.declared_category for field in known]
-        described["time"] = [field.first_kind is Kind.TIME for field in known]
+        for member in ("named", "declared_category", "time"):
+            context.fields[member][: len(known)] = known[member]
         self.stored_room = stored * bool(spec.stored)
         windows.reserve(context.recent, self.recent_room, classes, width, 0)
         windows.reserve(context.stored, self.stored_room, classes, width, spec.rule.notes(width))

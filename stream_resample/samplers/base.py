@@ -14,7 +14,6 @@ from stream_resample.atomic import replacing
 from stream_resample.errors import SavedStateError, SettingsError
 from stream_resample.events.labels import UNLABELLED
 from stream_resample.methods import CLASSES, sampler_class
-from stream_resample.options import Options
 from stream_resample.pipeline.engine import Engine
 from stream_resample.pipeline.offline import Dataset
 from stream_resample.pipeline.online import ChainPipeline, Pipeline
@@ -22,6 +21,7 @@ from stream_resample.pipeline.report import Counts, FieldUse, counts_between, co
 from stream_resample.pipeline.saved import header, state
 from stream_resample.pipeline.saved.migration import migrated
 from stream_resample.sample import Batch, Sample
+from stream_resample.samplers.conventions import Parameters, as_returned
 
 # These describe the stream and not a method, so a chain has one value for each.
 _STREAM_OPTIONS = ("minority", "unlabelled", "features", "ignore", "categorical", "time")
@@ -32,7 +32,7 @@ class SavedState(NamedTuple):
     tree: state.Tree
 
 
-class Sampler(Options, base.Base):
+class Sampler(Parameters, base.Base):
     """Resamples a stream of labelled events.
 
     Parameters
@@ -80,7 +80,8 @@ class Sampler(Options, base.Base):
         """Resample a finished data set, as imbalanced-learn does, leaving the live stream alone.
 
         Rows stay in their order, with synthetic ones last. The whole `Batch` is left in `batch_`,
-        the counts in `counts_` and the use of each field in `fields_`.
+        each row's place in the input in `sample_indices_`, the counts in `counts_` and the use of
+        each field in `fields_`.
         """
         given = Dataset.read(self, X, y, w, self.reads_features)
         two_sided = given.strata.protected.any() and not given.strata.protected.all()
@@ -90,7 +91,8 @@ class Sampler(Options, base.Base):
         self.fallbacks_, self.fields_ = self.counts_.fallbacks, {}
         if data.contexts:
             self.fields_ = fields_of(data.encoder, data.contexts[0].fields, self.scale)
-        return batch.X, batch.y
+        self.sample_indices_ = batch.index
+        return as_returned(batch, y)
 
     @property
     def counts(self) -> Counts:
@@ -113,7 +115,7 @@ class Sampler(Options, base.Base):
     def reads_features(self) -> bool:
         """False if the verdicts depend on the labels alone."""
         specs = [stage.engine.spec for stage in self._pipeline.stages]
-        return any(spec.neighbours or spec.model for spec in specs)
+        return any(spec.encodes or spec.reads_one_number for spec in specs)
 
     @property
     def synthesises(self) -> bool:
@@ -124,6 +126,11 @@ class Sampler(Options, base.Base):
     def is_fresh(self) -> bool:
         """Whether the live stream has had no event."""
         return "_pipeline" not in vars(self) or not self._pipeline.next_index
+
+    @property
+    def needs_sizes(self) -> bool:
+        """Whether it has a `size`, so that its input must be counted first."""
+        return any(stage.engine.budget.size for stage in self._pipeline.stages)
 
     @property
     def weighs_classes(self) -> bool:
@@ -152,7 +159,7 @@ class Sampler(Options, base.Base):
     def settings(self) -> dict[str, Any]:
         """The class name and every option, as plain values."""
         return {"sampler": type(self).__name__} | {
-            name: _plain(value) for name, value in self._options().items()
+            name: _plain(value) for name, value in self.get_params().items()
         }
 
     def class_of(self, label: Any) -> Any:
@@ -178,6 +185,10 @@ class Sampler(Options, base.Base):
         With `majority`, that class is sampled from the first event, and no other ever is.
         """
         self._pipeline.trust_counts(majority)
+
+    def trust_sizes(self, sizes: Mapping[Any, int]) -> None:
+        """For a sampler with a `size`: how many events of each class its stream will have."""
+        self._pipeline.trust_sizes(sizes)
 
     def check_complete(self) -> None:
         """For a stream that has ended: raise if its labels or fields do not fit the options."""
@@ -207,7 +218,8 @@ class Sampler(Options, base.Base):
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
-        fresh = super().clone(new_params)
+        empty = {name: None for name, value in self.get_params().items() if value == ()}
+        fresh = super().clone(empty | self._displacing(new_params or {}))  # river fails on `()`
         if include_attributes:
             fresh.restore(copy.deepcopy(self.snapshot()))
         return fresh
@@ -216,28 +228,25 @@ class Sampler(Options, base.Base):
         return Chain(steps=(self, other)) if isinstance(other, Sampler) else NotImplemented
 
     def __repr__(self) -> str:
-        changed = (f"{name}={value!r}" for name, value in self._changed_options().items())
+        changed = (f"{n}={v!r}" for n, v in self._changed_options().items() if v is not None)
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __getstate__(self) -> dict[str, Any]:
         format, tree = self.snapshot()
         fitted = {name: value for name, value in vars(self).items() if name == "counts_"}
-        return {"options": self._options(), "format": format, "state": tree, "fitted": fitted}
+        return {"options": self.get_params(), "format": format, "state": tree, "fitted": fitted}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         self.__init__(**saved["options"])  # type: ignore[misc]
         self.restore(SavedState(saved["format"], saved["state"]))
         vars(self).update(saved.get("fitted", {}))
 
-    def _options(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-
     def _changed_options(self) -> dict[str, Any]:
         fields = self.__dataclass_fields__
-        return {n: value for n, value in self._options().items() if value != fields[n].default}
+        return {n: value for n, value in self.get_params().items() if value != fields[n].default}
 
     def _recipe(self) -> dict[str, Any]:
-        name, options = type(self).__name__, self._options()
+        name, options = type(self).__name__, self.get_params()
         if name not in CLASSES or sampler_class(name) is not type(self):
             raise SavedStateError(f"loading a {name} would mean running its code; use pickle")
         if "steps" in options:
@@ -300,7 +309,7 @@ class Chain(Sampler):
             if not step.is_fresh:
                 raise SettingsError(f"{step} has already seen events; put its clone() in the chain")
         # Copies, since a step's estimator will learn from this chain's stream.
-        vars(self)["steps"] = tuple(type(s)(**copy.deepcopy(s._options())) for s in self.steps)
+        vars(self)["steps"] = tuple(type(s)(**copy.deepcopy(s.get_params())) for s in self.steps)
         for name in _STREAM_OPTIONS:
             values = [getattr(sampler, name) for sampler in (self, *self.steps)]
             given = list(dict.fromkeys(value for value in values if value is not None))
@@ -308,6 +317,7 @@ class Chain(Sampler):
                 raise SettingsError(f"a chain takes one {name}, but its steps have {given}")
             vars(self)[name] = given[0] if given else None
         super().__post_init__()
+        self.field_choice.scores = tuple(n for s in self.steps for n in s.field_choice.scores)
 
     def _get_params(self) -> dict[str, Any]:
         return super()._get_params() | {"steps": tuple(step.clone() for step in self.steps)}

@@ -12,7 +12,7 @@ from stream_resample.pipeline.rule import RuleSpec, no_score
 from stream_resample.samplers.method import Method
 from stream_resample.selection.budget import largest_rate
 from stream_resample.selection.chance import shift_of
-from stream_resample.selection.strata import Choice, Selection, Strata
+from stream_resample.selection.strata import Budget, Choice, Selection, Strata
 
 
 class ClassWeights(Method):
@@ -42,8 +42,8 @@ def _weigh(context: Context, rule: NoOptions, score: float) -> bool:
     return True
 
 
-def _weigh_rows(scores: Array, strata: Strata, mix: float, generator: Any) -> Choice:
+def _weigh_rows(scores: Array, strata: Strata, budget: Budget, generator: Any) -> Choice:
     sizes, protected = strata.sizes, strata.protected
-    weight = max(1, sizes[~protected].max() / (mix * sizes[protected].sum()))
+    weight = max(1, sizes[~protected].max() / (budget.mix * sizes[protected].sum()))
     weights = np.where(protected[strata.codes], weight, 1.0)
     return Choice(np.arange(len(weights)), shift=shift_of(weight), class_weight=weights)

@@ -60,7 +60,7 @@ class CondensedNearestNeighbour(Method):
             spec.rule.seeds = len(kept)
             added = data.score(spec, self, order).scores[len(kept) : len(rows)] == 0
             if not added.any():
-                return np.concatenate([kept, rest[: max(data.strata.quota(1) - len(kept), 0)]])
+                return np.concatenate([kept, rest[: max(data.strata.minority_size - len(kept), 0)]])
             kept, rest = np.concatenate([kept, rest[added]]), rest[~added]
 
 

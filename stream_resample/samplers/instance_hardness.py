@@ -13,16 +13,16 @@ from stream_resample.kernels.compiled import inlined
 from stream_resample.kernels.context import Context, own_row
 from stream_resample.kernels.rule import NoOptions, Rule
 from stream_resample.kernels.structs import struct
-from stream_resample.options import Mix, Neighbours
+from stream_resample.options import Neighbours
 from stream_resample.pipeline.offline import Dataset
 from stream_resample.pipeline.rule import Filled, RuleSpec
-from stream_resample.samplers.method import Method
+from stream_resample.samplers.method import UnderSampler
 from stream_resample.scoring.neighbours import count_rivals, surrounded
 from stream_resample.selection.rank import LOWEST_SCORES, turn
 from stream_resample.spelling import label_identity
 
 
-class InstanceHardnessThreshold(Method):
+class InstanceHardnessThreshold(UnderSampler):
     """Keep the majority events that are easiest to classify.
 
     An event's hardness is how many of its `n_neighbors` nearest in the window are of another
@@ -43,7 +43,6 @@ class InstanceHardnessThreshold(Method):
 
     estimator: base.Estimator | None = None
     n_neighbors: Neighbours = 5
-    majority_per_minority: Mix = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,7 +60,7 @@ class InstanceHardnessThreshold(Method):
     def _offline(self, data: Dataset) -> Dataset:
         # A copy, so that the live stream's estimator learns nothing here.
         method = dataclasses.replace(self, estimator=copy.deepcopy(self.estimator))
-        return Method._offline(method, data)
+        return UnderSampler._offline(method, data)
 
     def _hardness_then_learn(self, event: Mapping[Any, Any], label: Any) -> float:
         estimator: Any = self.estimator

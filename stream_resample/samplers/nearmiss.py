@@ -8,16 +8,16 @@ from stream_resample.kernels.context import Context
 from stream_resample.kernels.queries import MAJORITY, MINORITY, farthest, nearest
 from stream_resample.kernels.rule import Rule
 from stream_resample.kernels.structs import struct
-from stream_resample.options import Mix, Neighbours
+from stream_resample.options import Neighbours
 from stream_resample.pipeline.offline import Dataset, generator
 from stream_resample.pipeline.rule import Filled, RuleSpec
-from stream_resample.samplers.method import Method
+from stream_resample.samplers.method import UnderSampler
 from stream_resample.scoring.neighbours import mean_distance
 from stream_resample.scoring.reverse import is_minority_neighbour
 from stream_resample.selection.rank import LOWEST_SCORES
 
 
-class NearMiss(Method):
+class NearMiss(UnderSampler):
     """Keep the majority events that lie nearest to the minority.
 
     An event's score is a mean distance to `n_neighbors` of the stored minority events. It is kept
@@ -43,7 +43,6 @@ class NearMiss(Method):
     version: Literal[1, 2, 3] = 1
     n_neighbors: Neighbours = 3
     n_neighbors_ver3: Neighbours = 3
-    majority_per_minority: Mix = 1.0
 
     def _spec(self) -> RuleSpec:
         rule = _Rule(k=self.n_neighbors, shortlist=self.n_neighbors_ver3)
@@ -61,7 +60,7 @@ class NearMiss(Method):
         for majority in strata.majority_classes():  # each has a shortlist of its own
             rows = np.union1d(majority, strata.minority_rows)
             scores[rows] = data.score(self._spec(), self, rows).scores
-        return data.keeping(LOWEST_SCORES.offline(scores, strata, self._mix, generator(self)))
+        return data.keeping(LOWEST_SCORES.offline(scores, strata, self._budget, generator(self)))
 
 
 @struct

@@ -12,7 +12,7 @@ from stream_resample.options import Mix
 from stream_resample.pipeline.offline import Dataset, generator
 from stream_resample.pipeline.rule import Filled, Grow, Learn, RuleSpec, Score, Side, no_score
 from stream_resample.samplers.method import Method
-from stream_resample.selection.strata import Choice, Selection, Strata
+from stream_resample.selection.strata import Budget, Choice, Selection, Strata
 from stream_resample.selection.synthesis import Synthesis, interpolate, learn_weight
 
 _FEW_TO_GROW = 6  # as imbalanced-learn's SMOTE needs
@@ -23,7 +23,7 @@ def _keep(context: Context, rule: Synthesis, score: float) -> bool:
     return True
 
 
-def _keep_rows(scores: Array, strata: Strata, mix: float, generator: Any) -> Choice:
+def _keep_rows(scores: Array, strata: Strata, budget: Budget, generator: Any) -> Choice:
     return Choice(np.arange(len(scores)))
 
 
@@ -57,9 +57,9 @@ class OverSampler(Method):
         )
 
     def _offline(self, data: Dataset) -> Dataset:
-        spec, counts = self._spec(), shortfalls(data.strata, self._mix)
+        spec, counts = self._spec(), shortfalls(data.strata, self.majority_per_minority)
         scored = data.score(spec, self)
-        choice = spec.select.offline(scored.scores, data.strata, self._mix, generator(self))
+        choice = spec.select.offline(scored.scores, data.strata, self._budget, generator(self))
         return data.keeping(choice, scored.synthesise(counts.tolist()))
 
 

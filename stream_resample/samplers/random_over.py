@@ -10,7 +10,7 @@ from stream_resample.pipeline.rule import RuleSpec
 from stream_resample.samplers.over import OverSampler, shortfalls
 from stream_resample.selection.budget import largest_rate
 from stream_resample.selection.chance import shift_of
-from stream_resample.selection.strata import Choice, Selection, Strata
+from stream_resample.selection.strata import Budget, Choice, Selection, Strata
 from stream_resample.selection.synthesis import Synthesis, allowance
 
 
@@ -33,9 +33,9 @@ def _keep(context: Context, rule: Synthesis, score: float) -> bool:
     return True
 
 
-def _keep_rows(scores: Array, strata: Strata, mix: float, generator: Any) -> Choice:
+def _keep_rows(scores: Array, strata: Strata, budget: Budget, generator: Any) -> Choice:
     main = np.argmax(strata.sizes * strata.protected)
-    growth = shortfalls(strata, mix)[main] / strata.sizes[main]
+    growth = shortfalls(strata, budget.mix)[main] / strata.sizes[main]
     return Choice(np.arange(len(scores)), shift=shift_of(1 + growth))
 
 

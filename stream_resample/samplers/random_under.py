@@ -1,10 +1,9 @@
-from stream_resample.options import Mix
 from stream_resample.pipeline.rule import RuleSpec, Side, no_score
-from stream_resample.samplers.method import Method
+from stream_resample.samplers.method import UnderSampler
 from stream_resample.selection.chance import AT_RANDOM
 
 
-class RandomUnderSampler(Method):
+class RandomUnderSampler(UnderSampler):
     """Keep majority events at random.
 
     Each majority event is kept with the probability that would have left `majority_per_minority`
@@ -18,8 +17,6 @@ class RandomUnderSampler(Method):
     >>> sampler.counts["fraud"].kept, round(sampler.counts["legitimate"].kept, -2)
     (100, 200)
     """
-
-    majority_per_minority: Mix = 1.0
 
     def _spec(self) -> RuleSpec:
         return RuleSpec(no_score, AT_RANDOM, scores=Side.BOTH)

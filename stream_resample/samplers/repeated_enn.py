@@ -43,7 +43,7 @@ class RepeatedEditedNearestNeighbours(_Rounds):
     def _offline(self, data: Dataset) -> Dataset:
         for _ in range(self.max_iter):
             before, data = data, self._round(self.n_neighbors)._offline(data)
-            if len(data) == len(before) or _smallest_majority(data) < data.strata.quota(1):
+            if len(data) == len(before) or _smallest_majority(data) < data.strata.minority_size:
                 break
         return data
 
@@ -70,7 +70,7 @@ class AllKNN(_Rounds):
     def _offline(self, data: Dataset) -> Dataset:
         for method in self._methods():
             data = method._offline(data)
-            if _smallest_majority(data) < (1 if self.allow_minority else data.strata.quota(1)):
+            if _smallest_majority(data) < (1 if self.allow_minority else data.strata.minority_size):
                 break
         return data
 

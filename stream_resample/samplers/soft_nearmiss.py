@@ -15,7 +15,7 @@ from stream_resample.kernels.window import NONE, live_slots, oldest_slot
 from stream_resample.options import Mix, Neighbours
 from stream_resample.pipeline.offline import Dataset, generator
 from stream_resample.pipeline.rule import Filled, RuleSpec, Side
-from stream_resample.samplers.method import Method
+from stream_resample.samplers.method import UnderSampler
 from stream_resample.scoring.neighbours import mean_distance
 from stream_resample.scoring.odds import fit_score
 from stream_resample.scoring.relevance import emphasised
@@ -40,7 +40,7 @@ _CLIP = 8.0  # spreads
 _RATIO, _NEXT_CHANCE, _EVIDENCE = range(3)  # notes on stored events
 
 
-class SoftNearMiss(Method):
+class SoftNearMiss(UnderSampler):
     """Keep majority events with a known probability that rises near the minority.
 
     An event's score starts from log(b / a), where a and b are its mean distances to the
@@ -68,7 +68,7 @@ class SoftNearMiss(Method):
     """
 
     n_neighbors: Neighbours = 5
-    majority_per_minority: Mix = 5.0
+    majority_per_minority: Mix | None = 5.0
 
     def _spec(self) -> RuleSpec:
         rule = _Rule(
@@ -95,12 +95,12 @@ class SoftNearMiss(Method):
         learner = self.clone({"window": 10_000, "lookahead": 0, "max_age": None})
         spec = learner._spec()
         spec.rule.forgets = False
-        engine, order, rows = data.pilot(spec, learner, self._mix)
+        engine, order, rows = data.pilot(spec, learner, self._budget)
         odds = np.empty(len(order))
         is_minority = data.strata.protected[data.strata.codes[order]]
         _probabilities(engine.context, spec.rule, rows, is_minority, odds)
         odds[order] = odds.copy()
-        return data.keeping(draw_by_odds(odds, data.strata, self._mix, generator(self)))
+        return data.keeping(draw_by_odds(odds, data.strata, self._budget, generator(self)))
 
 
 @struct

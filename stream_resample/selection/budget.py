@@ -11,6 +11,10 @@ _DROUGHT_SHARE = 0.05  # of the long-run minority rate, assumed when the window 
 def quota(context: Context) -> float:
     """How many events of each majority class the recent ones should have yielded."""
     balance = context.balance
+    share = _fixed_share(context)
+    if share > 0:
+        code = largest_majority(balance) if context.protected else context.code
+        return share * max(balance.classes[code].recent, 1)
     long_run = 0
     for code in range(len(balance.classes)):
         counts = balance.classes[code]
@@ -25,6 +29,9 @@ def quota(context: Context) -> float:
 @inlined
 def class_rate(context: Context, code: int) -> float:
     """The share of a majority class to keep, from earlier events only."""
+    share = _fixed_share(context)
+    if share > 0:
+        return share
     return min(1.0, quota(context) / max(context.balance.classes[code].recent, 1))
 
 
@@ -38,6 +45,9 @@ def largest_rate(context: Context) -> float:
 @inlined
 def pooled_rate(context: Context) -> float:
     """One rate for all majority classes, since the event's own label must not matter."""
+    share = _fixed_share(context)
+    if share > 0:
+        return share if context.balance.has_majority else 1.0
     classes, allowed, wanted, seen = context.balance.classes, quota(context), 0.0, 0
     for code in range(len(classes)):
         if not classes[code].minority:
@@ -50,3 +60,29 @@ def pooled_rate(context: Context) -> float:
 def repayment_period(context: Context) -> float:
     """The kept events over which a departure from the budget is made good."""
     return max(quota(context) / 4, 10.0)
+
+
+@inlined
+def is_full(context: Context) -> bool:
+    """Whether a `size` has been reached."""
+    return context.majority_total > 0 and _left(context)[0] <= 0
+
+
+@inlined
+def _fixed_share(context: Context) -> float:
+    """Under `keep` or `size`, the share of the majority to keep now. Otherwise 0."""
+    if not context.majority_total:
+        return context.keep
+    places, events = _left(context)
+    return min(1.0, max(places, 0.5) / max(events, 1))
+
+
+@inlined
+def _left(context: Context) -> tuple[int, int]:
+    """Of a counted input: the places for the majority, and its events."""
+    places, events = context.places, context.majority_total
+    for code in range(len(context.balance.classes)):
+        counts = context.balance.classes[code]
+        if not counts.minority:
+            places, events = places - counts.kept, events - counts.kept - counts.dropped
+    return places, events

@@ -9,9 +9,9 @@ from stream_resample.kernels.arithmetic import log
 from stream_resample.kernels.compiled import inlined, kernel
 from stream_resample.kernels.context import Context, uniform
 from stream_resample.kernels.structs import Array
-from stream_resample.selection.budget import class_rate, largest_rate
+from stream_resample.selection.budget import class_rate, is_full, largest_rate
 from stream_resample.selection.rank import lowest_scores
-from stream_resample.selection.strata import Choice, Selection, Strata
+from stream_resample.selection.strata import Budget, Choice, Selection, Strata
 
 
 @inlined
@@ -21,7 +21,7 @@ def coin(context: Context, probability: float, chance: float) -> bool:
     Both get that probability's shift.
     """
     if not context.protected:
-        if chance >= probability:
+        if chance >= probability or is_full(context):
             return False
         context.keep_probability = probability
     context.shift = abs(log(probability))
@@ -34,11 +34,14 @@ def _at_random(context: Context, rule: Any, score: float) -> bool:
     return coin(context, rate, uniform(context))
 
 
-def draw_by_odds(odds: Array, strata: Strata, mix: float, generator: np.random.Generator) -> Choice:
+def draw_by_odds(
+    odds: Array, strata: Strata, budget: Budget, generator: np.random.Generator
+) -> Choice:
     """An exact quota of each majority class, drawn in proportion to each row's odds."""
-    quota, minority = strata.quota(mix), strata.minority_rows
+    minority = strata.minority_rows
     probability, chosen = np.ones(len(odds)), [minority]
     for rows in sorted(strata.majority_classes(), key=len):
+        quota = budget.quota(strata, len(rows))
         # A minority event gets the shift of the largest class, which comes last.
         factor = inclusion_factor(odds[rows], max(quota, 1))
         for group in (rows, minority):

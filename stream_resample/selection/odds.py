@@ -1,6 +1,6 @@
 """Selection by odds: keep probabilities that lean towards high scores, at a fixed mean.
 
-    probability = min(1, rate * (FLOOR + factor * exp(score)))
+    probability = min(1, rate * (floor + factor * exp(score)))
 
 At fixed stream positions, `factor` is solved so that the window's scores would have met the rate.
 `debt` corrects what still goes wrong, such as scores that drift.
@@ -11,17 +11,17 @@ import math
 import numpy as np
 
 from stream_resample.kernels.arithmetic import exp
-from stream_resample.kernels.compiled import compiled, inlined
+from stream_resample.kernels.compiled import compiled, inlined, kernel
 from stream_resample.kernels.context import Context
-from stream_resample.kernels.structs import Floats, Struct, struct
+from stream_resample.kernels.structs import Array, Floats, Struct, struct
 from stream_resample.selection.budget import pooled_rate, repayment_period
 
-FLOOR = 0.2
 _MOST_REPAID = 0.7  # of the rate, either way
 
 
 @struct
 class Acceptance(Struct):
+    floor: float
     factor: float
     debt: float  # events that the probabilities gave out beyond the rate
     next_tuning: int
@@ -31,8 +31,8 @@ class Acceptance(Struct):
 SAVED = ("acceptance.factor", "acceptance.debt", "acceptance.next_tuning")
 
 
-def new_acceptance(window: int) -> Acceptance:
-    return Acceptance(factor=1 - FLOOR, odds=np.zeros(window))
+def new_acceptance(window: int, floor: float = 0.2) -> Acceptance:
+    return Acceptance(floor=floor, factor=1 - floor, odds=np.zeros(window))
 
 
 @inlined
@@ -41,7 +41,7 @@ def keep_probability(context: Context, acceptance: Acceptance, rate: float, scor
     if rate >= 1:
         return 1.0
     repaid = min(max(acceptance.debt / repayment_period(context), -_MOST_REPAID), _MOST_REPAID)
-    lean = 1.0 if math.isnan(score) else FLOOR + acceptance.factor * _odds(score)
+    lean = 1.0 if math.isnan(score) else acceptance.floor + acceptance.factor * _odds(score)
     return min(1.0, rate * (1 - repaid) * lean)
 
 
@@ -74,9 +74,7 @@ def _retune(context: Context, acceptance: Acceptance) -> None:
         if not math.isnan(score):
             acceptance.odds[count] = _odds(score)
             count += 1
-    acceptance.factor = (
-        _factor_for(acceptance.odds[:count], 1 / rate - FLOOR) if count else 1 - FLOOR
-    )
+    acceptance.factor = _factor_for(acceptance.odds[:count], rate, acceptance.floor)
 
 
 @inlined
@@ -85,9 +83,11 @@ def _odds(score: float) -> float:
 
 
 @compiled
-def _factor_for(odds: Floats, ceiling: float) -> float:
-    """The factor at which `min(ceiling, factor * odds)` has a mean of `1 - FLOOR`."""
-    factor, wanted = 0.0, (1 - FLOOR) * len(odds)
+def _factor_for(odds: Floats, rate: float, floor: float) -> float:
+    """The factor at which the probabilities for these odds have a mean of `rate`."""
+    if not len(odds):
+        return 1 - floor
+    factor, wanted, ceiling = 0.0, (1 - floor) * len(odds), 1 / rate - floor
     for _ in range(50):  # each round caps more of them, until none is left to cap
         capped, free = 0, 0.0
         for value in odds:
@@ -98,3 +98,18 @@ def _factor_for(odds: Floats, ceiling: float) -> float:
             break
         factor = solved
     return factor
+
+
+@kernel
+def write_probabilities(
+    scores: Array, is_majority: Array, rate: float, floor: float, out: Array
+) -> None:
+    """For a finished data set: each row's keep probability, were it of the majority."""
+    count = 0
+    for row in range(len(scores)):
+        if is_majority[row] and not math.isnan(scores[row]):
+            out[count], count = _odds(scores[row]), count + 1
+    factor = _factor_for(out[:count], rate, floor)
+    for row in range(len(scores)):
+        lean = 1.0 if math.isnan(scores[row]) else floor + factor * _odds(scores[row])
+        out[row] = min(1.0, rate * lean)

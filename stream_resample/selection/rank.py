@@ -10,8 +10,8 @@ from stream_resample.kernels.compiled import compiled, inlined
 from stream_resample.kernels.context import Context
 from stream_resample.kernels.lanes import ALL_LANES, LANES, at_most, below, count_lanes, load
 from stream_resample.kernels.structs import Array
-from stream_resample.selection.budget import class_rate, quota, repayment_period
-from stream_resample.selection.strata import Choice, Selection, Strata
+from stream_resample.selection.budget import class_rate, is_full, quota, repayment_period
+from stream_resample.selection.strata import Budget, Choice, Selection, Strata
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _MOST_DEBT = 4  # repayment periods, either way
@@ -26,6 +26,8 @@ def _within_quota(context: Context, rule: Any, score: float) -> bool:
     kept less.
     """
     classes, mix = context.balance.classes, context.majority_per_minority
+    if context.keep or context.majority_total:  # the minority pays for nothing
+        mix = 0.0
     if context.protected:
         for code in range(len(classes)):
             classes[code].debt -= mix * (not classes[code].minority)
@@ -36,6 +38,7 @@ def _within_quota(context: Context, rule: Any, score: float) -> bool:
     leeway = max(1 - counts.debt / period, 0.0)
     allowed = quota(context) * leeway * leeway
     kept = not math.isnan(score) and (rate == 1 or _ranks_below(context, score, allowed))
+    kept &= not is_full(context)
     in_drought = quota(context) > mix * recent_minority(context.balance)  # then the rate is free
     debt = counts.debt + kept - rate * in_drought
     counts.debt = min(max(debt, -_MOST_DEBT * period), _MOST_DEBT * period)
@@ -94,8 +97,11 @@ def lowest_scores(scores: Array, count: int) -> Array:
     return np.flatnonzero(~np.isnan(scores))
 
 
-def _lowest_rows(scores: Array, strata: Strata, mix: float, generator: Any) -> Choice:
-    chosen = [r[lowest_scores(scores[r], strata.quota(mix))] for r in strata.majority_classes()]
+def _lowest_rows(scores: Array, strata: Strata, budget: Budget, generator: Any) -> Choice:
+    classes = strata.majority_classes()
+    chosen = [
+        rows[lowest_scores(scores[rows], budget.quota(strata, len(rows)))] for rows in classes
+    ]
     return Choice(np.concatenate([strata.minority_rows, *chosen]))
 
 

@@ -107,7 +107,9 @@ class RolePolicy:
 
     def _presumption(self, identity: Any) -> Presumption:
         if self.counted_majority is not None:
-            is_majority = identity == self.counted_majority
+            is_majority = (
+                identity not in self.named if self.named else identity == self.counted_majority
+            )
             return Presumption.MAJORITY if is_majority else Presumption.MINORITY
         if not self.named:
             unusual = Presumption.UNUSUAL if identity == 1 else Presumption.NONE

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_resample.errors import SettingsError
 from stream_resample.kernels.context import Context
 from stream_resample.kernels.structs import Array
 
@@ -24,6 +25,10 @@ class Strata:
         return np.bincount(self.codes, minlength=len(self.protected))
 
     @property
+    def minority_size(self) -> int:
+        return int(self.sizes[self.protected].sum())
+
+    @property
     def minority_rows(self) -> Array:
         return np.flatnonzero(self.protected[self.codes])
 
@@ -31,9 +36,29 @@ class Strata:
         """The rows of each class that is not protected."""
         return [np.flatnonzero(self.codes == code) for code in np.flatnonzero(~self.protected)]
 
-    def quota(self, majority_per_minority: float) -> int:
-        """How many rows of each majority class to keep."""
-        return math.floor(majority_per_minority * int(self.sizes[self.protected].sum()) + 1e-9)
+
+class Budget(NamedTuple):
+    """A `keep` or a `size` that is not 0 takes the place of `mix`."""
+
+    mix: float = 1.0
+    keep: float = 0.0
+    size: int = 0
+
+    def quota(self, strata: Strata, count: int) -> int:
+        """How many rows to keep of a majority class that has `count`."""
+        minority = strata.minority_size
+        if not self.size:
+            return math.floor((self.keep * count or self.mix * minority) + 1e-9)
+        return self.places(minority) * count // int(strata.sizes[~strata.protected].sum())
+
+    def places(self, minority: int) -> int:
+        """What `size` leaves for the majority."""
+        if minority > self.size:
+            raise SettingsError(
+                f"size is {self.size:,}, but the minority alone has {minority:,} events, and none "
+                "of those is ever dropped"
+            )
+        return self.size - minority
 
 
 class Choice(NamedTuple):
@@ -48,7 +73,7 @@ class Choice(NamedTuple):
 class Selection(NamedTuple):
     online: Callable[[Context, Any, float], bool]
     """Compiled. Whether to keep the judged event, given the rule and its score."""
-    offline: Callable[[Array, Strata, float, np.random.Generator], Choice]
-    """Given every row's score, and the mix."""
+    offline: Callable[[Array, Strata, Budget, np.random.Generator], Choice]
+    """Given every row's score, and the budget."""
     remembers_scores: bool = False
     """Whether it needs those of the last `window` events."""

@@ -7,7 +7,7 @@ import numpy as np
 from stream_resample.kernels.compiled import inlined
 from stream_resample.kernels.context import Context
 from stream_resample.kernels.structs import Array
-from stream_resample.selection.strata import Choice, Selection, Strata
+from stream_resample.selection.strata import Budget, Choice, Selection, Strata
 
 
 @inlined
@@ -15,7 +15,7 @@ def _unflagged(context: Context, rule: Any, score: float) -> bool:
     return not score > 0
 
 
-def _unflagged_rows(scores: Array, strata: Strata, mix: float, generator: Any) -> Choice:
+def _unflagged_rows(scores: Array, strata: Strata, budget: Budget, generator: Any) -> Choice:
     return Choice(np.flatnonzero(~(scores > 0)))
 
 

@@ -110,7 +110,7 @@ def _stage(stage: Tree, codes: Array, fields: list[list[Any]], minority_window: 
     no_rows = [0, np.zeros((0, width))]
     return stage | {
         "balance": _balance(stage["tally"], codes),
-        "context": stage["stream"],
+        "context": stage["stream"] | {"majority_total": 0, "places": 0},
         "rule": rule,
         "fields": old
         | {

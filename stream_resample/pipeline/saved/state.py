@@ -19,7 +19,7 @@ from stream_resample.sample import Batch
 Tree = dict[str, Any]
 
 _BALANCE = ("cursor", "arrived", "judged", "classes_seen", "has_majority", "role_changes")
-_CONTEXT = ("clock", "counter", "owed", "fallbacks")
+_CONTEXT = ("clock", "counter", "owed", "fallbacks", "majority_total", "places")
 _RINGS = ("events", "cases", "controls")
 
 

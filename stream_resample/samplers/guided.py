@@ -1,0 +1,208 @@
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from stream_resample.kernels.arithmetic import log
+from stream_resample.kernels.balance import recent_minority
+from stream_resample.kernels.compiled import compiled, inlined, kernel
+from stream_resample.kernels.context import Context, own_row, uniform
+from stream_resample.kernels.rule import Rule
+from stream_resample.kernels.structs import Array, Floats, struct
+from stream_resample.options import Mix
+from stream_resample.pipeline.offline import Dataset, generator
+from stream_resample.pipeline.rule import RuleSpec, Side
+from stream_resample.samplers.method import UnderSampler
+from stream_resample.scoring import pool
+from stream_resample.scoring.boosting import fit_trees, require_lightgbm
+from stream_resample.scoring.inputs import ModelInputs
+from stream_resample.scoring.pool import Pool, add
+from stream_resample.scoring.ranks import STEP_MEMBERS, Steps, fit_steps, no_steps, step_score
+from stream_resample.scoring.trees import Trees, members_of, no_trees, tree_score, trees_from
+from stream_resample.selection.budget import pooled_rate
+from stream_resample.selection.chance import coin, draw_by_odds
+from stream_resample.selection.odds import (
+    SAVED,
+    Acceptance,
+    accept,
+    keep_probability,
+    new_acceptance,
+    write_probabilities,
+)
+from stream_resample.selection.strata import Budget, Selection
+
+PILOT = {
+    "num_iterations": 50,
+    "learning_rate": 0.15,
+    "num_leaves": 8,
+    "min_data_in_leaf": 3,
+    "lambda_l2": 3,
+    "feature_fraction_bynode": 0.4,
+}
+_FLOOR = 0.15  # of the mean rate
+_POOL_SIZE = 8192
+_POOL_MIX = 5.0  # a larger sample is thinned to this, so that the pool holds enough of the minority
+_GROWTH = 0.2  # of the pool's minority, between refits of the pilot
+_FEWEST_EVENTS = 3
+
+
+class GuidedUnderSampler(UnderSampler):
+    """Keep majority events with a known probability that rises with a model's score.
+
+    The probability is proportional to the event's odds of being of the minority, above a floor of
+    15% of the mean rate, and the mean is held at the budget. It rests on earlier events only, so
+    taking `log_odds_shift` off a model's log-odds undoes the sampling.
+
+    Parameters
+    ----------
+    score
+        The field that holds your own model's score. Only its order matters: the odds are fitted to
+        the labels, so a stale, constant or missing score gives nearly uniform sampling. Without it,
+        a small LightGBM model is refitted on the sample whenever the minority grows by a fifth.
+
+    Examples
+    --------
+    >>> from stream_resample.simulator import simulate_transactions
+    >>> sampler = GuidedUnderSampler(seed=1)
+    >>> kept = [s for x, y in simulate_transactions(50_000) for s in sampler.resample_one(x, y)]
+    >>> round(sum(not s.y for s in kept) / sum(s.y for s in kept))
+    5
+
+    References
+    ----------
+    Wang, Zhang and Wang, "Nonuniform negative sampling and log odds correction with rare events
+    data", 2021.
+    """
+
+    score: Hashable | None = None
+    majority_per_minority: Mix | None = 5.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.score is None:
+            require_lightgbm("guided sampling with no score", "name a field with your own score")
+        else:
+            self.field_choice.scores = (self.score,)
+
+    def _spec(self) -> RuleSpec:
+        rule = _Rule(
+            has_pilot=self.score is None,
+            trees=no_trees(math.nan),
+            steps=no_steps(),
+            pool=pool.new_pool(min(self.window, _POOL_SIZE)),
+            acceptance=new_acceptance(self.window, _FLOOR),
+            history=np.zeros(0),
+        )
+        return RuleSpec(
+            _score,
+            Selection(_select, draw_by_odds, remembers_scores=True),
+            _learn,
+            rule,
+            Side.BOTH,
+            reads_rows=rule.has_pilot,
+            score_field=self.score,
+            revision_pace=5,
+            log_rate_ratio=_log_rate_ratio,
+        )
+
+    def _offline(self, data: Dataset) -> Dataset:
+        """Each row is scored by what was learned from those before it, in a random order."""
+        learner = self.clone({"window": 10_000, "lookahead": 0, "max_age": None})
+        spec, strata = learner._spec(), data.strata
+        spec.rule.history = np.empty(len(data))
+        _, order, _ = data.pilot(spec, learner, Budget(_POOL_MIX))
+        is_majority, sizes = ~strata.protected[strata.codes], strata.sizes[~strata.protected]
+        rate = sum(max(self._budget.quota(strata, size), 1) for size in sizes) / sizes.sum()
+        odds = np.empty(len(data))
+        scores = spec.rule.history[np.argsort(order)]
+        write_probabilities(scores, is_majority, min(rate, 0.9), _FLOOR, odds)
+        return data.keeping(draw_by_odds(odds, strata, self._budget, generator(self)))
+
+
+@struct
+class _Rule(Rule):
+    has_pilot: bool
+    trees: Trees
+    steps: Steps
+    pool: Pool
+    fitted_at: int  # how many events the pool had taken
+    acceptance: Acceptance
+    history: Floats  # offline, the score at each position
+    # From the last verdict.
+    probability: float
+    kept: bool
+
+    saved = ("fitted_at", *SAVED)
+
+    def resize(self, context: Context) -> None:
+        pool.reserve(self.pool, self.pool.size, len(context.fields))
+
+    def revised(self, context: Context) -> None:
+        members = pool.members_of(self.pool)
+        truth = context.balance.classes["minority"][members["code"]]
+        if not self.has_pilot:
+            self.steps = fit_steps(pool.rows_of(self.pool).ravel(), truth, members["shift"])
+            return
+        fresh = truth[::-1][: self.pool.taken - self.fitted_at].sum()
+        if min(truth.sum(), (~truth).sum()) < _FEWEST_EVENTS or fresh < _GROWTH * (
+            truth.sum() - fresh
+        ):
+            return
+        rows, shift = pool.rows_of(self.pool), members["shift"]
+        inputs = ModelInputs.choose(rows, truth, context.fields)
+        trees = fit_trees(inputs, rows, truth, shift, np.ones(len(rows)), PILOT)
+        # Less the prior, so that scores from before and after a refit can share a window.
+        trees.constant -= round(math.log(truth.sum() / np.exp(shift[~truth]).sum()), 4)
+        self.trees, self.fitted_at = trees, self.pool.taken
+
+    def capture(self) -> dict[str, Any]:
+        return super().capture() | {
+            "trees": members_of(self.trees),
+            "steps": {name: getattr(self.steps, name) for name in STEP_MEMBERS},
+            "pool": pool.capture(self.pool),
+        }
+
+    def restore(self, tree: dict[str, Any]) -> None:
+        super().restore(tree)
+        self.trees, self.steps = trees_from(tree["trees"]), Steps(**tree["steps"])
+        pool.restore(self.pool, tree["pool"])
+
+
+@compiled
+def _score_of(rule: _Rule, row: Array) -> float:
+    """NaN until the first fit."""
+    return tree_score(rule.trees, row) if rule.has_pilot else step_score(rule.steps, row[0])
+
+
+@inlined
+def _score(context: Context, rule: _Rule) -> float:
+    return _score_of(rule, own_row(context))
+
+
+@inlined
+def _select(context: Context, rule: _Rule, score: float) -> bool:
+    rule.probability = accept(context, rule.acceptance, score)
+    rule.kept = coin(context, rule.probability, uniform(context))
+    return rule.kept
+
+
+@inlined
+def _learn(context: Context, rule: _Rule, score: float) -> None:
+    if context.position < len(rule.history):
+        rule.history[context.position] = score
+    if not rule.kept:
+        return
+    balance = context.balance
+    minority, majority = recent_minority(balance), min(balance.judged, context.window)
+    majority = max(majority - minority, 1)
+    share = min(1.0, _POOL_MIX * max(minority, 1) / (pooled_rate(context) * majority))
+    if context.protected or uniform(context) < share:
+        add(rule.pool, own_row(context), context.code, -log(rule.probability * share), 1.0)
+
+
+@kernel
+def _log_rate_ratio(context: Context, rule: _Rule) -> float:
+    rate, score = pooled_rate(context), _score_of(rule, context.inbox.rows[0])
+    probability = keep_probability(context, rule.acceptance, rate, score)
+    return log(probability / keep_probability(context, rule.acceptance, rate, math.nan))

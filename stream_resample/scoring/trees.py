@@ -1,0 +1,190 @@
+"""LightGBM's trees as tables, from which compiled code scores a raw row in under a microsecond.
+
+No tree is walked. A feature's value falls in a bin, and the bin has a mask for each tree: the
+leaves that its splits on that feature leave possible. The leftmost leaf that all the masks leave
+is the one that the row reaches. This is QuickScorer (Lucchese et al. 2015), with each feature's
+masks combined beforehand.
+"""
+
+import collections
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from stream_resample.kernels.compiled import compiled, inlined, kernel
+from stream_resample.kernels.metric import TEXT
+from stream_resample.kernels.structs import Array, Floats, Ints, Rows, Struct, struct
+from stream_resample.scoring.inputs import ModelInputs
+
+MOST_LEAVES = 32
+_ALL_LEAVES = 2**MOST_LEAVES - 1
+_DEFAULT_LEFT, _MISSING_TYPE, _NAN_IS_MISSING = 2, 12, 8  # in LightGBM's `decision_type`
+
+
+@struct
+class Trees(Struct):
+    """A feature with n edges has n + 2 bins: see `_bin`."""
+
+    columns: Ints
+    is_category: Annotated[Array, np.bool_, 1]
+    starts: Ints  # of each feature's edges, and then their end
+    edges: Floats  # thresholds, or categories
+    masks: Annotated[Array, np.uint32, 2]  # by bin and tree
+    leaves: Rows  # by tree, from left to right
+    at_present: Annotated[Array, np.uint32, 1]  # the mask for the date
+    possible: Annotated[Array, np.uint32, 1]  # scratch
+    constant: float
+
+
+def members_of(trees: Trees) -> dict[str, Any]:
+    return {name: getattr(trees, name) for name in Trees.__annotations__ if name != "possible"}
+
+
+def trees_from(members: dict[str, Any]) -> Trees:
+    return Trees(**members, possible=np.zeros_like(members["at_present"]))
+
+
+class _Split(NamedTuple):
+    tree: int
+    left_leaves: int  # as a mask
+    threshold: float
+    missing_goes_left: bool
+    left_categories: Array | None
+
+
+@compiled
+def tree_score(trees: Trees, row: Array) -> float:
+    possible, masks = trees.possible, trees.masks
+    for tree in range(len(possible)):
+        possible[tree] = trees.at_present[tree]
+    for feature in range(len(trees.columns)):
+        mask = masks[_bin(trees, feature, row[trees.columns[feature]])]
+        for tree in range(len(possible)):
+            possible[tree] &= mask[tree]
+    total, leaves = trees.constant, trees.leaves
+    for tree in range(len(possible)):
+        total += leaves[tree, trailing_zeros(possible[tree])]
+    return total
+
+
+@inlined
+def _bin(trees: Trees, feature: int, value: float) -> int:
+    """A number is below each edge, above all, or missing. A category is one, missing, or rare."""
+    edges, stop = trees.edges, trees.starts[feature + 1]
+    place = trees.starts[feature]
+    count = stop - place
+    while count > 1:  # a binary search with no branch to mispredict
+        half = count >> 1
+        place += half * (edges[np.uint64(place + half - 1)] < value)
+        count -= half
+    if count:
+        place += edges[np.uint64(place)] < value
+    if not trees.is_category[feature]:
+        place = place if abs(value) < TEXT else stop + 1
+    elif not math.isfinite(value):
+        place = stop
+    elif place == stop or edges[place] != value:
+        place = stop + 1
+    return place + 2 * feature  # type: ignore[no-any-return]
+
+
+@kernel
+def score_rows(trees: Trees, rows: Array, scores: Array) -> None:
+    for row in range(len(rows)):
+        scores[row] = tree_score(trees, rows[row])
+
+
+def trees_of(model: str, inputs: ModelInputs, constant: float) -> Trees:
+    """From `Booster.model_to_string()`, for a model of `inputs.matrix`. `constant` is added."""
+    blocks = model.partition("\nend of trees")[0].split("\nTree=")[1:]
+    leaves = np.zeros((len(blocks), MOST_LEAVES))
+    splits = collections.defaultdict(list)
+    for number, block in enumerate(blocks):
+        for feature, split in _read_tree(number, block, leaves[number]):
+            splits[feature].append(split)
+    at_present = np.full(len(blocks), _ALL_LEAVES, np.uint32)
+    for split in splits.pop(len(inputs.columns), ()):
+        at_present[split.tree] &= _ALL_LEAVES ^ split.left_leaves
+    tables = [_table(splits[f], inputs.categories.get(f), len(blocks)) for f in splits]
+    return Trees(
+        columns=inputs.columns[list(splits)].astype(np.int64),
+        is_category=np.array([feature in inputs.categories for feature in splits], np.bool_),
+        starts=np.cumsum([0, *(len(edges) for edges, _ in tables)]),
+        edges=np.concatenate([np.zeros(0), *(edges for edges, _ in tables)]),
+        masks=np.concatenate([np.zeros((0, len(blocks)), np.uint32), *(m for _, m in tables)]),
+        leaves=leaves,
+        at_present=at_present,
+        possible=np.zeros(len(blocks), np.uint32),
+        constant=constant,
+    )
+
+
+def no_trees(constant: float) -> Trees:
+    return trees_of("", ModelInputs(np.zeros(0, np.int64), {}), constant)
+
+
+def fits_tables(booster: Any) -> bool:
+    """Whether `trees_of` can stand for a model: small trees, added up under the binary loss."""
+    dump, params = booster.dump_model(), booster.params
+    return (
+        dump.get("objective") == "binary sigmoid:1"
+        and not dump["average_output"]
+        and not any(params.get(name) for name in ("linear_tree", "linear_trees", "zero_as_missing"))
+        and all(tree["num_leaves"] <= MOST_LEAVES for tree in dump["tree_info"])
+    )
+
+
+def _read_tree(number: int, block: str, leaves: Array) -> Iterator[tuple[int, _Split]]:
+    """Fills in `leaves`, and gives each split with its feature."""
+    lines = (line.partition("=") for line in block.splitlines())
+    tree = {name: values.split() for name, _, values in lines}
+    # A child below zero is a leaf, at `~child`.
+    children = list(zip(map(int, tree["left_child"]), map(int, tree["right_child"]), strict=True))
+    in_order: list[int] = []
+    left_leaves = [0] * len(children)
+
+    def visit(node: int) -> int:
+        if node < 0:
+            in_order.append(~node)
+            return 1 << len(in_order) - 1
+        left_leaves[node] = visit(children[node][0])
+        return left_leaves[node] | visit(children[node][1])
+
+    visit(0 if children else ~0)
+    leaves[: len(in_order)] = [float(tree["leaf_value"][leaf]) for leaf in in_order]
+    for node, mask in enumerate(left_leaves):
+        threshold, kind = float(tree["threshold"][node]), int(tree["decision_type"][node])
+        # If no value was missing in training, LightGBM reads a missing one as zero.
+        learned = kind & _MISSING_TYPE == _NAN_IS_MISSING
+        missing_goes_left = bool(kind & _DEFAULT_LEFT) if learned else threshold >= 0
+        members = _set_bits(tree, int(threshold)) if kind & 1 else None
+        yield (
+            int(tree["split_feature"][node]),
+            _Split(number, mask, threshold, missing_goes_left, members),
+        )
+
+
+def _set_bits(tree: dict[str, list[str]], split: int) -> Array:
+    start, stop = map(int, tree["cat_boundaries"][split : split + 2])
+    words = np.array(tree["cat_threshold"][start:stop], "<u4")
+    return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
+
+
+def _table(splits: list[_Split], categories: Array | None, trees: int) -> tuple[Array, Array]:
+    """One feature's edges and masks. A value that goes right rules out the leaves on the left."""
+    thresholds = np.array([split.threshold for split in splits])
+    edges = np.unique(thresholds) if categories is None else categories
+    goes_right = np.ones((len(splits), len(edges) + 2), np.bool_)
+    if categories is None:
+        goes_right[:, :-2] = edges > thresholds[:, None]
+        goes_right[:, -1] = [not split.missing_goes_left for split in splits]
+    else:
+        for bins, split in zip(goes_right, splits, strict=True):
+            bins[split.left_categories] = False
+    ruled_out = goes_right * np.array([[split.left_leaves] for split in splits], np.uint32)
+    masks = np.zeros((trees, len(edges) + 2), np.uint32)
+    np.bitwise_or.at(masks, [split.tree for split in splits], ruled_out)
+    return edges, np.ascontiguousarray(~masks.T)

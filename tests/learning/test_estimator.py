@@ -1,0 +1,235 @@
+"""`ResampledEstimator`, judged against the true probabilities of generated events."""
+
+import json
+import subprocess
+import sys
+
+import catboost
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+from sklearn.utils.estimator_checks import check_estimator
+
+import stream_resample as sr
+from stream_resample import ResampledEstimator
+from stream_resample.connectors.files import resample_file
+from stream_resample.methods import build_sampler
+
+
+def events(count, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(count, 4)), columns=list("abcd"))
+    truth = expit(2 * X.a + X.b - 6).to_numpy()
+    return X, (rng.random(count) < truth).astype(int), truth
+
+
+X, Y, _ = events(30_000, 0)
+FUTURE, FUTURE_Y, TRUTH = events(20_000, 1)
+BOOSTERS = {
+    "lightgbm": lightgbm.LGBMClassifier(n_estimators=40, n_jobs=1, verbose=-1),
+    "xgboost": xgboost.XGBClassifier(n_estimators=20, n_jobs=1),
+    "catboost": catboost.CatBoostClassifier(
+        iterations=40, learning_rate=0.2, thread_count=1, verbose=0, allow_writing_files=False
+    ),
+}
+ESTIMATORS = BOOSTERS | {
+    "histogram": HistGradientBoostingClassifier(max_iter=30),
+    "forest": RandomForestClassifier(30, min_samples_leaf=3, random_state=0),
+    "no weights": KNeighborsClassifier(25),
+    "no probabilities": LinearSVC(),
+    "pipeline": make_pipeline(StandardScaler(), LogisticRegression()),
+    "boosted pipeline": make_pipeline(StandardScaler(), BOOSTERS["xgboost"]),
+}
+
+
+def check_scores(scores, truth=TRUTH, within=0.2):
+    assert scores.mean() / truth.mean() == pytest.approx(1, abs=within)
+    best = average_precision_score(FUTURE_Y, truth)
+    assert average_precision_score(FUTURE_Y, scores) > 0.5 * best
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("kind", [sr.RandomUnderSampler, sr.GuidedUnderSampler])
+def test_scores_are_right_for_the_stream(name, kind):
+    model = ResampledEstimator(kind(majority_per_minority=2, seed=0), ESTIMATORS[name]).fit(X, Y)
+    check_scores(model.predict_proba(FUTURE)[:, 1])
+
+
+@pytest.mark.parametrize("name", [*BOOSTERS, "pipeline"])
+def test_the_shift_alone_undoes_the_sampling(name):
+    sampler = sr.SoftNearMiss(majority_per_minority=10, seed=0)
+    model = ResampledEstimator(sampler, ESTIMATORS[name], calibrate=False).fit(X, Y)
+    check_scores(model.predict_proba(FUTURE)[:, 1])
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [sr.SMOTE(seed=0), sr.NearMiss(version=3), sr.RandomOverSampler(seed=0), sr.ClassWeights()],
+    ids=str,
+)
+def test_every_kind_of_sampler_is_calibrated(sampler):
+    model = ResampledEstimator(sampler, LogisticRegression()).fit(X, Y)
+    check_scores(model.predict_proba(FUTURE)[:, 1])
+
+
+@pytest.mark.parametrize("name", BOOSTERS)
+@pytest.mark.parametrize("labels", [("fraud", "legitimate"), (1, 0)])
+def test_an_exported_model_needs_no_correction(name, labels):
+    model = ResampledEstimator(sr.SoftNearMiss(seed=0), BOOSTERS[name]).fit(X, np.where(Y, *labels))
+    scores = model.predict_proba(FUTURE)
+    check_scores(scores[:, list(model.classes_).index(labels[0])])
+    exported = model.export()
+    assert type(exported) is type(BOOSTERS[name])
+    np.testing.assert_allclose(exported.predict_proba(FUTURE), scores, atol=2e-5)
+    np.testing.assert_array_equal(model.predict_proba(FUTURE), scores)
+
+
+def test_saved_exports_serve_without_this_package(tmp_path):
+    models = {
+        name: ResampledEstimator(sr.RandomUnderSampler(seed=0), BOOSTERS[name]).fit(X.values, Y)
+        for name in ("lightgbm", "xgboost")
+    }
+    models["lightgbm"].export().booster_.save_model(tmp_path / "model.txt")
+    models["xgboost"].export().save_model(tmp_path / "model.json")
+    rows = FUTURE.values[:50]
+    server = f"""
+import sys, lightgbm, xgboost
+sys.modules["stream_resample"] = None
+rows = {rows.tolist()}
+print([lightgbm.Booster(model_file="model.txt").predict(rows).tolist(),
+       xgboost.Booster(model_file="model.json").predict(xgboost.DMatrix(rows)).tolist()])
+"""
+    served = subprocess.check_output([sys.executable, "-c", server], cwd=tmp_path)
+    expected = [model.predict_proba(rows)[:, 1] for model in models.values()]
+    np.testing.assert_allclose(json.loads(served), expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        LogisticRegression(),
+        clone(BOOSTERS["lightgbm"]).set_params(linear_tree=True),
+        xgboost.XGBClassifier(booster="gblinear", n_estimators=5, n_jobs=1),
+    ],
+    ids=["logistic", "linear leaves", "gblinear"],
+)
+def test_what_cannot_be_exported_says_so(estimator):
+    model = ResampledEstimator(sr.RandomUnderSampler(seed=0), estimator).fit(X, Y)
+    with pytest.raises(sr.SettingsError, match="exported"):
+        model.export()
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("method", ["random", "guided", "random-over", "class-weights"])
+def test_a_drawn_sample(method, weighted, tmp_path):
+    # Fraud that weighs three times as much has three times the odds.
+    weight = 50.0 * (1 + 2 * Y) if weighted else None
+    truth = 3 * TRUTH / (1 + 2 * TRUTH) if weighted else TRUTH
+    options = {"seed": 0, "minority": 1, "majority_per_minority": 1}
+    batch = build_sampler(method, **options).resample_many(X, Y, weight)
+    X.assign(y=Y, **{"w": weight} if weighted else {}).to_parquet(tmp_path / "in.parquet")
+    paths = tmp_path / "in.parquet", tmp_path / "out.parquet"
+    resample_file(
+        build_sampler(method, **options), *paths, label="y", weight="w" if weighted else None
+    )
+    output = pd.read_parquet(paths[1]).drop(columns="w", errors="ignore")
+    for estimator in (BOOSTERS["lightgbm"], LogisticRegression()):
+        for drawn in ((batch,), (output, "y")):
+            model = ResampledEstimator(None, estimator).fit(*drawn)
+            assert list(model.feature_names_in_) == list(X)
+            check_scores(model.predict_proba(FUTURE)[:, 1], truth, within=0.3)
+    assert len(model.predict(output)) == len(output)
+
+
+def test_three_classes():
+    rng = np.random.default_rng(0)
+    y = rng.choice(["a", "b", "c"], 40_000, p=[0.96, 0.03, 0.01])
+    rows = rng.normal(size=(len(y), 2)) + 2 * np.column_stack([y == "b", y == "c"])
+    model = ResampledEstimator(sr.RandomUnderSampler(seed=0), BOOSTERS["lightgbm"])
+    scores = model.fit(rows[:25_000], y[:25_000]).predict_proba(rows[25_000:])
+    np.testing.assert_allclose(scores.mean(axis=0), [0.96, 0.03, 0.01], rtol=0.2)
+
+
+def test_untidy_labels():
+    y = np.where(np.arange(len(Y)) % 3, np.where(Y, "yes", "no"), "?")
+    y[-5000:] = np.char.upper(y[-5000:])
+    model = ResampledEstimator(sr.RandomUnderSampler(unlabelled="?", seed=0), LogisticRegression())
+    check_scores(model.fit(X, y).predict_proba(FUTURE)[:, 1])
+    assert list(model.classes_) == ["no", "yes"]
+
+
+def test_early_stopping_sees_the_real_odds():
+    model = ResampledEstimator(sr.RandomUnderSampler(seed=0), BOOSTERS["lightgbm"], calibrate=False)
+    model.fit(X, Y, eval_X=FUTURE, eval_y=FUTURE_Y)
+    scores = model.predict_proba(FUTURE)[np.arange(len(FUTURE)), FUTURE_Y]
+    reported = model.estimator_.evals_result_["valid_0"]["binary_logloss"][-1]
+    assert reported == pytest.approx(-np.log(scores).mean())
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        lightgbm.LGBMClassifier(min_child_samples=10**5, n_jobs=1, verbose=-1),
+        xgboost.XGBClassifier(min_child_weight=10**5, n_estimators=2, n_jobs=1),
+    ],
+    ids=["lightgbm", "xgboost"],
+)
+def test_a_model_with_no_trees_is_an_error(estimator):
+    with pytest.raises(sr.ResampleError, match="grew no trees"):
+        ResampledEstimator(sr.RandomUnderSampler(seed=0), estimator).fit(X, Y)
+
+
+def test_a_missing_shift_is_an_error():
+    batch = sr.SMOTE(seed=0).resample_many(X[:3000], Y[:3000])
+    with pytest.raises(sr.SettingsError, match="NaN"):
+        ResampledEstimator(None, BOOSTERS["lightgbm"]).fit(batch)
+    with pytest.raises(sr.SettingsError, match="no log_odds_shift"):
+        ResampledEstimator(sr.SMOTE(), LogisticRegression(), calibrate=False).fit(X, Y)
+
+
+def test_mistakes_are_named():
+    model = ResampledEstimator(sr.RandomUnderSampler(), KNeighborsClassifier())
+    with pytest.raises(sr.SettingsError, match="lacks _index"):
+        model.fit(X.assign(_log_odds_shift=1.0), Y)
+    with pytest.raises(sr.ResampleError, match="one class"):
+        model.fit(X, 0 * Y)
+    with pytest.raises(sr.SettingsError, match="already drawn"):
+        ResampledEstimator(None, LogisticRegression()).fit(X, Y)
+
+
+def test_a_grid_search_reaches_both_parts():
+    model = ResampledEstimator(sr.RandomUnderSampler(seed=0), LogisticRegression())
+    grid = {"sampler__majority_per_minority": [0.02, 20], "estimator__C": [1e-9, 1]}
+    search = GridSearchCV(model, grid, scoring="neg_log_loss", cv=2, error_score="raise").fit(X, Y)
+    assert search.best_params_ == {"sampler__majority_per_minority": 20, "estimator__C": 1}
+
+
+def test_scikit_learns_checks():
+    model = ResampledEstimator(sr.RandomUnderSampler(keep=1.0, seed=0), LogisticRegression())
+    results = check_estimator(model, on_fail=None, on_skip=None)
+    failed = {result["check_name"] for result in results if result["status"] == "failed"}
+    # Samplers refuse sparse matrices and bare array-likes in their own words, take any label, and
+    # take a column of labels with no warning. Calibration depends on how rows are dealt to folds,
+    # and equal samplers need not have equal pickles.
+    excused = (
+        "sparse",
+        "not_an_array",
+        "regression_target",
+        "y_2d",
+        "equivalence",
+        "overwrite_params",
+    )
+    assert [name for name in failed if not any(word in name for word in excused)] == []
+    assert len(results) > 40
