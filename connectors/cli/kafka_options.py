@@ -19,7 +19,7 @@ import click
 
 from stream_resample.errors import SettingsError
 
-from .sampler_options import Command, comma_separated, read_config
+from .sampler_options import Command, comma_separated, default_label_option, read_config
 
 if TYPE_CHECKING:
     from ..kafka.monitor import Monitor
@@ -98,6 +98,7 @@ def allow_imports_from_working_directory() -> None:
 input_options = options(
     click.option("--input", required=True, metavar="TOPIC", help="The labelled events."),
     click.option("--label", required=True, metavar="FIELD", help="A name, or a path such as a.b."),
+    default_label_option,
     click.option("--weight", metavar="FIELD", help="The field of incoming weights."),
     click.option(
         "--format",

@@ -21,3 +21,11 @@ class UnusableEventError(Exception):
 
 class SkippedEventError(Exception):
     """This message is not an event to resample. The text is "tombstone" or "only"."""
+
+
+class StrayLabelError(UnusableEventError):
+    """`may_be_the_rule` while no label has recurred, as when `--label` names an id."""
+
+    def __init__(self, reason: str, may_be_the_rule: bool) -> None:
+        super().__init__(reason)
+        self.may_be_the_rule = may_be_the_rule

@@ -1,16 +1,17 @@
-"""Which settings saved state can outlive."""
+"""Whether the settings fit the saved state, and the events that were read."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from stream_resample.errors import SavedStateError
+from stream_resample.errors import ResampleError, SavedStateError
 from stream_resample.samplers.base import Sampler
 
 log = logging.getLogger(__name__)
 
 # A budget says how much to keep, and `only` what to look at. Neither spoils what was learned.
 MAY_CHANGE = frozenset(["majority_per_minority", "keep", "only"])
+EVENTS_TO_JUDGE = 100
 
 
 def require_same_settings(saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
@@ -32,6 +33,23 @@ def carried_over(saved: Sampler, wanted: Sampler) -> Sampler:
         return saved
     log.info("Going on under a new budget: %r", wanted)
     return saved.clone({name: getattr(wanted, name) for name in changed}, include_attributes=True)
+
+
+def check_complete(samplers: Iterable[Sampler]) -> None:
+    """At a topic's end. A few events, or one partition among many, can look wrong by chance."""
+    faults, events = [], 0
+    for sampler in samplers:
+        counts = sampler.counts
+        events += counts.unlabelled + sum(each.seen for each in counts.values())
+        try:
+            sampler.check_complete()
+        except ResampleError as error:
+            faults.append(error)
+        else:
+            if len(counts):
+                return
+    if faults and events >= EVENTS_TO_JUDGE:
+        raise faults[0]
 
 
 def _fixed(value: Any) -> Any:

@@ -7,13 +7,15 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from itertools import islice
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
+
+from stream_resample.events.records import flatten
 
 from .clients import Clients
 from .clients.base import Assignment, Bounds, Fetched, Record
 from .clients.cluster import Cluster, as_cluster
 from .errors import KafkaSetupError, OutageError, SkippedEventError, UnusableEventError
-from .events.codec import Event, EventCodec, Only
+from .events.codec import EventCodec, Only
 from .feed import Feed, check_position
 from .outages import Patience
 from .stopping import StopFlag
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_UNFINISHED = 100_000
+
+Event = tuple[dict[str, Any], Any]
 
 
 class KafkaSource:
@@ -49,6 +53,7 @@ class KafkaSource:
         format: str = "json",
         event_model: type[BaseModel] | None = None,
         only: Only | None = None,
+        default_label: Any = None,
         stop_at_end: bool = False,
         on_unusable: Callable[[int, Record, str], None] | None = None,
     ) -> None:
@@ -56,7 +61,14 @@ class KafkaSource:
         self._clients = Clients(as_cluster(cluster), self._stopping)
         self._topic = topic
         self._group = group
-        self._codec = EventCodec(self._clients.cluster, label, format, event_model, only=only)
+        self._codec = EventCodec(
+            self._clients.cluster,
+            label,
+            format,
+            event_model,
+            only=only,
+            default_label=default_label,
+        )
         self._stop_at_end = stop_at_end
         self._on_unusable = on_unusable
         self._topic_id: str | None = None
@@ -184,7 +196,7 @@ class KafkaSource:
             if self._stopping.is_set():
                 return
             try:
-                event = self._codec.decode(value)
+                x, y, _ = self._codec.decode(value)
             except (SkippedEventError, UnusableEventError) as error:
                 if isinstance(error, UnusableEventError):
                     self._refuse(partition, record, self._codec.reason(record, error))
@@ -192,7 +204,7 @@ class KafkaSource:
                 continue
             self._recent.append((partition, record.offset))
             self._positions[partition] = record.offset + 1
-            yield event
+            yield dict(flatten(x)), y  # river's own models do not read nested fields
         self._positions[partition] = fetched.position
 
     def _refuse(self, partition: int, record: Record, reason: str) -> None:

@@ -29,6 +29,7 @@ from stream_resample.connectors.kafka import Cluster, Record
 from stream_resample.connectors.kafka.clients.base import Fetched
 from stream_resample.connectors.kafka.errors import UnusableEventError
 from stream_resample.connectors.kafka.events.codec import EventCodec
+from stream_resample.events.records import flatten
 
 from . import registry as registries
 from .pipeline import transactions
@@ -134,7 +135,8 @@ def reference(name, subject):
 
 def decoded(codec, record):
     (value,) = codec.values(Fetched(0, [record.value], 1, lambda row: record))
-    return codec.decode(value)
+    x, y, _ = codec.decode(value)
+    return flatten(x), y
 
 
 FORMATS = ["avro", "json-schema", "protobuf"]

@@ -98,13 +98,14 @@ def test_unusable_events_go_whole_to_the_dead_letter_topic(pipeline):
         (b'{"amount": 1, "Fraud": 0}', "did you mean 'Fraud'"),
         (b'{"amount": "a lot", "fraud": 0}', "amount"),
         (b'{"fraud": [1]}', "label"),
+        (json.dumps({"fraud": 0} | dict.fromkeys(map(str, range(2001)), 1)).encode(), "2,000"),
         (b'{"fraud": 0, "padding": "%s"}' % (b"x" * (5 << 20)), "the limit is 4,194,304"),
     ]
     pipeline.create_input(events_each=200, config={"max.message.bytes": str(10 << 20)})
     for value, _ in unusable:
         pipeline.kafka.write(pipeline.input, [value], key=b"key", headers=[("own", b"1")])
         pipeline.add_events(20)
-    assert "7 rejected" in pipeline.finish()
+    assert "8 rejected" in pipeline.finish()
     pipeline.assert_equals_offline_run()
 
     source = pipeline.kafka.read(pipeline.input)

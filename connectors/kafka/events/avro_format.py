@@ -9,8 +9,8 @@ import fastavro
 from confluent_kafka.schema_registry import Schema
 from confluent_kafka.schema_registry.common.avro import parse_schema_with_repo
 
+from .documents import assign
 from .framing import Framed
-from .paths import assign
 from .registry import RegistryFormat
 
 

@@ -9,34 +9,35 @@ from typing import TYPE_CHECKING, Any
 import pydantic_core
 
 from stream_resample.errors import SettingsError, suggestion
-from stream_resample.options import Options
-from stream_resample.spelling import canonical_label
+from stream_resample.events.choice import FieldChoice
+from stream_resample.events.encoder import OPENING
+from stream_resample.events.records import flatten, keys_to, pop, value_at
+from stream_resample.spelling import canonical_label, label_identity
 
 from ..clients.base import Fetched, Record
 from ..clients.cluster import Cluster
 from ..errors import SkippedEventError, UnusableEventError
 from . import framing
+from .documents import ANNOTATIONS, plain
 from .formats import format_named
 from .json_format import field_reader
 from .keys import synthetic_key
 from .label_watch import LabelWatch
-from .layout import Layout, plain
-from .spelling import SpellingCheck
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
 MAX_EVENT_BYTES = 4 << 20
-MAX_FIELDS = 2000
+MAX_WEIGHT = 1e300
 
-Event = tuple[dict[str, Any], Any]
 Only = Mapping[str, Any]  # a field's value, or several
-
-_cached_label = functools.lru_cache(maxsize=1024)(canonical_label)
 
 
 class EventCodec:
-    """Decodes messages to flat `(x, y)`, or raises `SkippedEventError` or `UnusableEventError`."""
+    """Decodes messages to `(x, y, w)`, or raises `SkippedEventError` or `UnusableEventError`.
+
+    `x` is the record without its label and weight. What its fields mean is the sampler's to say.
+    """
 
     def __init__(
         self,
@@ -44,9 +45,9 @@ class EventCodec:
         label: str,
         format: str = "json",
         event_model: type[BaseModel] | None = None,
-        options: Options | None = None,
         weight: str | None = None,
         only: Only | None = None,
+        default_label: Any = None,
     ) -> None:
         self._label = label
         self.weight = weight
@@ -54,11 +55,13 @@ class EventCodec:
         self._is_framed = format != "json"
         self._model = event_model
         self._only = {path: _choices(path, values) for path, values in (only or {}).items()}
-        self.layout = Layout(label, weight, options)
-        self.spelling = SpellingCheck(options)
-        self.label_watch = LabelWatch(label)
-        self._has_rich_values = self._is_framed or event_model is not None
+        self._default_label = canonical_label(default_label)
+        self._cached_label = functools.lru_cache(maxsize=1024)(self._class_of)
+        self.label_watch = LabelWatch(label, self._default_label is not None)
+        self._is_plain = not (self._is_framed or event_model or only)
         self._parse_label, self._take_label = field_reader(label)
+        self._first_fields: dict[str, None] = {}
+        self._events_to_note = OPENING
         self.settings = {
             "label": label,
             "format": format,
@@ -72,44 +75,43 @@ class EventCodec:
             return fetched.values
         return [_with_id(fetched.record(row)) for row in range(len(fetched.values))]
 
-    def decode(self, value: bytes | None) -> Event:
-        return self.decode_weighted(value)[:2]
-
-    def decode_weighted(self, value: bytes | None) -> tuple[dict[str, Any], Any, Any]:
-        x = self._fields(value)
+    def decode(self, value: bytes | None) -> tuple[dict[str, Any], Any, float]:
+        if value is None:
+            raise SkippedEventError("tombstone")
+        if len(value) > MAX_EVENT_BYTES:
+            raise UnusableEventError(f"{len(value):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
+        x = self._format.decode(value) if self._is_plain else self._picked(value)
+        if type(x) is not dict:
+            raise _not_an_object(x)
+        if self._events_to_note:
+            self._events_to_note -= 1
+            self._first_fields |= dict.fromkeys(flatten(x))
         if self._label in x:
-            self.label_watch.proven = True
+            self.label_watch.proven, y = True, x.pop(self._label)
         else:
-            self._note_absent_label(x)
-        y = canonical_label(x.get(self._label))
-        if self.weight is None or y is None:
-            w = 1.0
-        elif self.weight in x:
-            w = x[self.weight]
-        else:
-            raise UnusableEventError(_no_such_field("weight", self.weight, tuple(x)[:200]))
-        x = self.layout.features(x)
-        if len(x) > MAX_FIELDS:
-            raise UnusableEventError(f"{len(x):,} fields; the limit is {MAX_FIELDS:,}")
-        if self.spelling.unseen:
-            self.spelling.note(x)
+            y = self._nested_label(x)
+        if type(y) is not int:
+            y = self._cached_label(y) if isinstance(y, Hashable) else y
+        w = 1.0 if self.weight is None else self._weight_of(x, self.weight, y)
+        if ANNOTATIONS[0] in x or ANNOTATIONS[1] in x:
+            x = {name: x[name] for name in x if name not in ANNOTATIONS}
         return x, y, w
-
-    def decode_label(self, value: bytes | None) -> Event:
-        """`decode` for a sampler that reads no features, with `x` empty."""
-        labels = self.quick_labels([value])
-        return {}, self.decode(value)[1] if labels is None else labels[0]
 
     def quick_labels(self, values: Sequence[Any]) -> list[Any] | None:
         """The labels alone, many times faster. None if any of the events needs `decode`."""
         try:
-            if self._has_rich_values or self._only or max(map(len, values)) > MAX_EVENT_BYTES:
+            if not self._is_plain or self.weight or max(map(len, values)) > MAX_EVENT_BYTES:
                 return None
-            labels = list(map(_cached_label, map(self._take_label, map(self._parse_label, values))))
+            given = map(self._take_label, map(self._parse_label, values))
+            labels = list(map(self._cached_label, given))
         except (TypeError, ValueError, RecursionError):
             return None
         self.label_watch.proven = True
         return labels
+
+    def check_names(self, choice: FieldChoice) -> None:
+        """For a new group. A sampler checks them too, but not before its 64th event."""
+        choice.check_names(self._first_fields, are_all=False)
 
     def reason(self, record: Record, error: Exception) -> str:
         """Why a message is rejected. Under the wrong format, that is the first thing to say."""
@@ -127,71 +129,72 @@ class EventCodec:
         return Record(key, value, parent.headers, parent.timestamp, parent.offset)
 
     def encode(self, x: dict[str, Any], parent: bytes) -> bytes:
-        before = self._flat(self._document(parent)) if x else {}
-        changed = {path: new for path, new in x.items() if not _same(new, before.get(path))}
+        before = flatten(self._document(parent)) if x else {}
+        changed = {p: new for p, new in flatten(x).items() if not _same(new, before.get(p))}
         return self._format.rewrite(parent, changed) if changed else parent
 
-    def _fields(self, value: bytes | None) -> dict[str, Any]:
-        if value is None:
-            raise SkippedEventError("tombstone")
-        if len(value) > MAX_EVENT_BYTES:
-            raise UnusableEventError(f"{len(value):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
+    def _picked(self, value: bytes) -> Any:
         if not self._only:
-            return self._flat(self._document(value))
+            return self._document(value)
         # Picked first, as an event that is not wanted need not pass the event model.
-        document = _as_object(self._format.decode(value))
-        self._pick(document)
-        return self._flat(self._document(value) if self._model else document)
-
-    def _pick(self, document: dict[str, Any]) -> None:
+        if type(document := self._format.decode(value)) is not dict:
+            raise _not_an_object(document)
         for path, choices in self._only.items():
-            found = _field_at(document, path)
-            if not (isinstance(found, Hashable) and canonical_label(plain(found)) in choices):
+            found = value_at(document, path)
+            if not (isinstance(found, Hashable) and label_identity(found) in choices):
                 why = f"the last had {path}={found!r}" if found is not None else None
-                self.label_watch.not_picked(why or _no_such_field("such", path, tuple(document)))
+                self.label_watch.not_picked(why or _no_such_field("such", path, document))
                 raise SkippedEventError("only")
+        return self._document(value) if self._model else plain(document)
 
-    def _document(self, value: bytes) -> dict[str, Any]:
+    def _document(self, value: bytes) -> Any:
         if self._model is None:
-            return _as_object(self._format.decode(value))
+            document = self._format.decode(value)
+            return plain(document) if self._is_framed else document
         try:
-            return self._format.validate(value, self._model).model_dump(by_alias=True)
+            return plain(self._format.validate(value, self._model).model_dump(by_alias=True))
         except pydantic_core.ValidationError as error:
             self._format.decode(value)  # says it better, if the fault is in the format
             faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
             name = self._model.__name__
             raise UnusableEventError(f"not a valid {name}: {'; '.join(faults)}") from None
 
-    def _flat(self, document: dict[str, Any]) -> dict[str, Any]:
-        x = self.layout.flat(document)
-        return {path: plain(field) for path, field in x.items()} if self._has_rich_values else x
+    def _class_of(self, label: Any) -> Any:
+        label = canonical_label(label)
+        return self._default_label if label is None else label
 
-    def _note_absent_label(self, x: dict[str, Any]) -> None:
-        if self._label.lower() in map(str.lower, x):  # it may well be a fraud
-            raise UnusableEventError(_no_such_field("label", self._label, tuple(x)[:200]))
+    def _nested_label(self, x: dict[str, Any]) -> Any:
+        if keys_to(x, self._label):
+            self.label_watch.proven = True
+            return pop(x, self._label)
+        fields = flatten(x)
+        if self._label.lower() in map(str.lower, map(str, fields)):  # it may well be a fraud
+            raise UnusableEventError(_no_such_field("label", self._label, x))
         if not self.label_watch.proven:
-            self.label_watch.without_label(x)
+            self.label_watch.without_label(fields)
+        return None
+
+    def _weight_of(self, x: dict[str, Any], name: str, y: Any) -> float:
+        is_there, w = keys_to(x, name), pop(x, name)
+        if y is None:
+            return 1.0
+        if not is_there:
+            raise UnusableEventError(_no_such_field("weight", name, x))
+        if not (isinstance(w, int | float) and 0 <= w < MAX_WEIGHT):
+            raise UnusableEventError(f"the weight {w!r} is not a finite number of 0 or more")
+        return float(w)
 
 
 def _choices(path: str, values: Any) -> set[Any]:
     several = isinstance(values, Iterable) and not isinstance(values, str)
-    choices = set(map(canonical_label, values if several else [values]))
+    choices = set(map(label_identity, values if several else [values]))
     if not (path and choices):
         raise SettingsError("only needs a field and its values, as in --only op=c,r")
     return choices
 
 
-def _field_at(document: Any, path: str) -> Any:
-    while type(document) is dict and path not in document and "." in path:
-        name, _, path = path.partition(".")
-        document = document.get(name)
-    return document.get(path) if type(document) is dict else None
-
-
-def _as_object(document: Any) -> dict[str, Any]:
-    if type(document) is not dict:
-        raise UnusableEventError(f"the value is a {type(document).__name__}, not an object")
-    return document
+def _not_an_object(document: Any) -> UnusableEventError:
+    return UnusableEventError(f"the value is a {type(document).__name__}, not an object")
 
 
 def _with_id(record: Record) -> bytes | None:
@@ -202,6 +205,10 @@ def _same(new: Any, old: Any) -> bool:
     return bool(new == old or (new != new and old != old))
 
 
+def _no_such_field(role: str, name: str, record: Mapping[str, Any]) -> str:
+    return f"no {role} field {name!r}; {_suggestion(name, tuple(flatten(record))[:200])}"
+
+
 @functools.lru_cache(maxsize=64)
-def _no_such_field(role: str, name: str, fields: tuple[str, ...]) -> str:
-    return f"no {role} field {name!r}; {suggestion(name, list(fields))}"
+def _suggestion(name: str, fields: tuple[Any, ...]) -> str:
+    return suggestion(name, list(map(str, fields)))

@@ -8,7 +8,7 @@ import msgspec
 import pydantic_core
 
 from ..errors import UnusableEventError
-from .paths import assign
+from .documents import assign
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from stream_resample.events.records import flatten
+
 from ..errors import UnusableEventError
 from . import framing
 from .formats import Format
 from .json_format import JsonFormat
-from .paths import flatten
 
 
 def synthetic_key(parent: bytes | None, identity: bytes, format: Format) -> bytes | None:

@@ -17,8 +17,9 @@ LIKENESS = 0.8
 class LabelWatch:
     """Settings are `proven` by one event that is picked and has the label field, in any run."""
 
-    def __init__(self, label: str) -> None:
+    def __init__(self, label: str, has_default: bool) -> None:
         self.proven = False
+        self._has_default = has_default
         self._label = label
         self._without_label = self._not_picked = 0
         self._fields: dict[str, None] = {}
@@ -42,8 +43,9 @@ class LabelWatch:
         fields = list(self._fields)
         wanted = f"has the label field {self._label!r}" if self._without_label else "passes --only"
         has_twin = difflib.get_close_matches(self._label, fields, 1, LIKENESS)
-        enough = EVENTS_BESIDE_A_TWIN if has_twin else EVENTS_TO_JUDGE
-        if at_end or (count >= enough and (caught_up or has_twin)):
+        # With a default, the field may be as rare as fraud is.
+        is_overdue = caught_up and count >= EVENTS_TO_JUDGE and not self._has_default
+        if at_end or is_overdue or (has_twin and count >= EVENTS_BESIDE_A_TWIN):
             hint = suggestion(self._label, fields) if self._without_label else self._last_refusal
             raise KafkaSetupError(
                 f"none of {count:,} events {wanted}, so none is committed; {hint}"

@@ -5,7 +5,7 @@ import time
 
 from stream_resample.errors import SettingsError
 
-from ..errors import KafkaSetupError
+from ..errors import KafkaSetupError, StrayLabelError
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +26,10 @@ class RejectionWatch:
     def used(self, count: int) -> None:
         self._read += count
 
-    def rejected(self, partition: int, offset: int, reason: str) -> None:
-        self._read += 1
-        self._rejected += 1
+    def rejected(self, partition: int, offset: int, reason: str, error: Exception) -> None:
+        if not isinstance(error, StrayLabelError) or error.may_be_the_rule:
+            self._read += 1
+            self._rejected += 1
         self._last_reason = f"partition {partition}, offset {offset}: {reason[:500]}"
         if time.monotonic() > self._next_warning:
             self._next_warning = time.monotonic() + SECONDS_BETWEEN_WARNINGS

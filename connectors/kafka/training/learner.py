@@ -12,9 +12,12 @@ from ..clients.base import Fetched
 from ..errors import KafkaSetupError, OutageError, SkippedEventError, UnusableEventError
 from ..events.codec import EventCodec
 from ..events.rejections import RejectionWatch
+from ..events.strays import StrayGate
 from .checkpoint import Training
 
 EVENTS_BETWEEN_ROLE_CHECKS = 256
+# Each class costs the model time at every event, so past these a label must recur to become one.
+CLASSES_AT_ONCE = 20
 MAX_LABEL_BITS = 63  # what a checkpoint can hold
 
 
@@ -30,13 +33,13 @@ class Learner:
         self.passed_over = Counter[str]()
         self._codec = codec
         self._watch = watch
-        self._unlabelled = (None, *(training.model.sampler.unlabelled or ()))
+        self._strays = StrayGate(training.model.sampler, CLASSES_AT_ONCE)
         self._is_binary = not training.model.classifier._multiclass
 
     def process(self, fetched: Fetched) -> None:
         for row, value in enumerate(self._codec.values(fetched)):
             try:
-                self._learn(*self._codec.decode_weighted(value))
+                self._learn(*self._codec.decode(value))
                 self._watch.used(1)
             except SkippedEventError as reason:
                 self.passed_over[str(reason)] += 1
@@ -44,7 +47,7 @@ class Learner:
                 self.passed_over["rejected"] += 1
                 record = fetched.record(row)
                 why = self._codec.reason(record, error)
-                self._watch.rejected(fetched.partition, record.offset, why)
+                self._watch.rejected(fetched.partition, record.offset, why, error)
             except OutageError:  # of the Schema Registry; the rows before this one are learned
                 self.training.positions[fetched.partition] = fetched.record(row).offset
                 raise
@@ -57,7 +60,7 @@ class Learner:
 
     def _learn(self, x: dict[str, Any], y: Any, w: Any) -> None:
         training, model = self.training, self.training.model
-        if y in self._unlabelled:
+        if (y := model.sampler.class_of(y)) is None:
             model.learn_one(x, y, w)  # only counts it
             return
         if isinstance(y, int) and y.bit_length() > MAX_LABEL_BITS:
@@ -69,6 +72,7 @@ class Learner:
                 f"the model takes only the labels 0 and 1, not {y!r}; use the default model, "
                 "or one for several classes"
             )
+        self._strays.check(y)
         try:
             probabilities = model.predict_proba_one(x)
         except Exception as error:  # predicting changes nothing, so the event can be passed over
@@ -78,5 +82,7 @@ class Learner:
         training.events += 1
         if training.events % EVENTS_BETWEEN_ROLE_CHECKS == 0:
             counts = model.sampler.counts
-            if len(counts.minority) < len(counts):
-                training.scoreboard.minority = list(counts.minority)
+            minority = list(counts.minority)
+            if len(minority) == len(counts):  # the sampler has not told the classes apart yet
+                minority.remove(max(counts, key=lambda label: counts[label].seen))
+            training.scoreboard.minority = minority

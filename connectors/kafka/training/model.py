@@ -1,25 +1,36 @@
-"""The model in a checkpoint, which takes events in the shape that they have on the topic."""
+"""The model in a checkpoint, which takes events in the shape that they have on the topic.
 
+Checkpoints hold these classes by their import paths.
+"""
+
+import functools
 from typing import Any, Self
 
+from river import base
+
+from stream_resample.evaluation.models import Category
+from stream_resample.events.choice import FieldChoice
+from stream_resample.events.records import flatten
 from stream_resample.learning.classifier import ResampledClassifier
 
-from ..events.layout import Layout, plain
+from ..events.documents import ANNOTATIONS, SCALARS, plain
 
 
 class TopicClassifier(ResampledClassifier):
-    """Gives the classifier dotted names, and no label or weight, just as in training.
+    """Gives the classifier dotted names, and no label or weight, in scoring as in training."""
 
-    Checkpoints hold this class and `Layout` by their import paths.
-    """
-
-    layout: Layout | None = None
+    _not_features: frozenset[str | None] = frozenset()
 
     @classmethod
-    def around(cls, model: ResampledClassifier, label: str, weight: str | None) -> Self:
+    def around(
+        cls, model: ResampledClassifier, label: str, weight: str | None, categorical: Any = None
+    ) -> Self:
+        """`categorical` is for a built-in classifier. Any other gets values as they are."""
         made = cls.__new__(cls)
         made.__setstate__(model.__getstate__())
-        made.layout = Layout(label, weight, model.sampler)
+        made._not_features = frozenset([label, weight, *ANNOTATIONS])
+        if made.sampler.ignore or categorical:
+            made.classifier = ChosenFields(made.sampler.ignore, categorical) | made.classifier
         return made
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, **kwargs: Any) -> None:
@@ -29,6 +40,29 @@ class TopicClassifier(ResampledClassifier):
         return super().predict_proba_one(self._features(x), **kwargs)
 
     def _features(self, x: dict[Any, Any]) -> dict[Any, Any]:
-        if self.layout is None:
+        if not SCALARS.issuperset(map(type, x.values())):
+            x = dict(flatten(plain(x)))
+        if x.keys().isdisjoint(self._not_features):
             return x
-        return self.layout.features({k: plain(v) for k, v in self.layout.flat(x).items()})
+        return {name: value for name, value in x.items() if name not in self._not_features}
+
+
+class ChosenFields(base.Transformer):
+    """Reads `ignore` and `categorical` as a sampler does, where a name can mean a whole object."""
+
+    def __init__(self, ignore: Any = None, categorical: Any = None) -> None:
+        self.ignore = frozenset(ignore or ())
+        self.categorical = frozenset(categorical or ())
+
+    def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
+        x = dict(x)
+        for name in _among(self.categorical, tuple(x)) if self.categorical else ():
+            x[name] = Category.of(x[name])
+        for name in _among(self.ignore, tuple(x)):
+            del x[name]
+        return x
+
+
+@functools.lru_cache(maxsize=256)
+def _among(names: frozenset[Any], fields: tuple[Any, ...]) -> list[Any]:
+    return FieldChoice(ignore=names).ignore.among(fields)

@@ -18,7 +18,7 @@ class Scoreboard:
         truths: Iterable[bool] = (),
         predictions: Iterable[float] = (),
     ) -> None:
-        self.minority = list(minority)  # empty until the sampler has told the classes apart
+        self.minority = list(minority)  # empty until two classes have been seen
         self.truths = deque(truths, SCORED_EVENTS)
         self.predictions = deque(predictions, SCORED_EVENTS)
 

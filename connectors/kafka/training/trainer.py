@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from river import base
 
 from stream_resample.errors import SavedStateError, SettingsError
-from stream_resample.evaluation.models import build_model
+from stream_resample.evaluation.models import MODELS, build_model
 from stream_resample.learning.classifier import ResampledClassifier
 from stream_resample.samplers.base import Sampler
 
@@ -25,7 +25,7 @@ from ..events.rejections import DEFAULT_MAX_REJECTED, RejectionWatch
 from ..feed import Feed, check_position
 from ..monitor import Monitor
 from ..outages import Patience
-from ..settings import carried_over, require_same_settings
+from ..settings import carried_over, check_complete, require_same_settings
 from ..stopping import StopFlag
 from .checkpoint import Training, load_checkpoint, pickled, save_checkpoint
 from .learner import Learner, default_model
@@ -59,6 +59,7 @@ class KafkaTrainer:
         format: str = "json",
         event_model: type[BaseModel] | None = None,
         only: Only | None = None,
+        default_label: Any = None,
         checkpoint_interval: float = 10.0,
         max_rejected: float = DEFAULT_MAX_REJECTED,
         skip_expired: bool = False,
@@ -72,16 +73,21 @@ class KafkaTrainer:
         self._skips_expired = skip_expired
         self._watch = RejectionWatch(max_rejected)
         self._codec = codec = EventCodec(
-            self._clients.cluster, label, format, event_model, sampler, weight, only
+            self._clients.cluster, label, format, event_model, weight, only, default_label
         )
         if not os.access(self._path.resolve().parent, os.W_OK):
             raise SettingsError(f"the folder of the checkpoint {self._path} cannot be written to")
+        classifier = _classifier(model, sampler)
+        # Described before it learns, as some of river's models then change their own parameters.
+        setup = {"input": input, **codec.settings, "model": _described(classifier)}
+        is_built_in = model is None or (isinstance(model, str) and model in MODELS)
         resampled = TopicClassifier.around(
-            ResampledClassifier(sampler.clone(), _classifier(model, sampler)), label, weight
+            ResampledClassifier(sampler.clone(), classifier),
+            label,
+            weight,
+            sampler.categorical if is_built_in else None,
         )
         pickled(resampled)  # refuses, before any work, a model that cannot be saved
-        # Described before it learns, as some of river's models then change their own parameters.
-        setup = {"input": input, **codec.settings, "model": _described(resampled.classifier)}
         self.training = self._resume(Training(resampled, setup))
         self._learner = Learner(self.training, codec, self._watch)
 
@@ -103,6 +109,7 @@ class KafkaTrainer:
                     has_ended = feed.exhausted
                     if has_ended and flush:
                         self.training.model.flush()
+                        check_complete([self.training.model.sampler])
                 break
             except OutageError as error:  # what is in memory is still good
                 patience.wait_after(error)
@@ -129,7 +136,6 @@ class KafkaTrainer:
         if saved.events and saved.setup.get("only") == fresh.setup["only"]:
             self._codec.label_watch.proven = True
         saved.model.sampler = carried_over(saved.model.sampler, fresh.model.sampler)
-        saved.model = TopicClassifier.around(saved.model, fresh.setup["label"], self._codec.weight)
         saved.setup = fresh.setup
         return saved
 
@@ -174,7 +180,7 @@ class KafkaTrainer:
         counts = training.model.sampler.counts
         proven = bool(training.events or counts.unlabelled)
         if not self._saved_positions:
-            self._codec.spelling.check()
+            self._codec.check_names(training.model.sampler.field_choice)
         may_save = self._watch.allows_commit(
             proven=proven, at_end=is_last
         ) and self._codec.label_watch.allows_commit(

@@ -8,8 +8,8 @@ import pydantic_core
 from stream_resample.sample import Sample
 
 from ..clients.base import Header, Record
+from ..events.documents import ANNOTATIONS
 from ..events.json_format import JsonFormat
-from ..events.layout import ANNOTATIONS
 
 PREFIX = "resample-"
 SOURCE_OFFSET = "resample-source-offset"

@@ -1,20 +1,22 @@
 """One input partition's sampler, and what it has produced since the last commit. No I/O."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 
-from stream_resample.errors import BadEventError, LimitError
+from stream_resample.events.labels import MAX_CLASSES
 from stream_resample.sample import Sample
 
 from ..clients.base import Commit, Fetched, Outgoing, Record
-from ..errors import SkippedEventError, UnusableEventError
+from ..errors import UnusableEventError
+from ..events.strays import StrayGate
 from . import headers
 from .job import Job
+from .portion import Portion
 from .state import State
 from .state_log import Tip
 
 RECORD_OVERHEAD_BYTES = 700  # the Python objects round a buffered value
+CLASSES_IN_RESERVE = 20
 
 
 class PartitionResampler:
@@ -22,7 +24,6 @@ class PartitionResampler:
         self, job: Job, number: int, state: State, last_commit: Commit | None, tip: Tip
     ) -> None:
         self.number = number
-        self.state = state
         self.last_commit = last_commit
         self.tip = tip
         self.has_changed = False
@@ -33,34 +34,37 @@ class PartitionResampler:
         self._watch = job.watch
         self._annotates = job.annotate
         self._outbox: dict[str, list[Record]] = {}
+        self.go_on_from(state)
+
+    def go_on_from(self, state: State) -> None:
+        self.state = state
+        self._reads_features = state.sampler.reads_features
+        self._strays = StrayGate(state.sampler, MAX_CLASSES - CLASSES_IN_RESERVE)
 
     def process(self, fetched: Fetched) -> None:
-        state = self.state
-        samples, rows = self._resample(fetched)
-        self._watch.used(len(rows))
-
-        first_index, earlier = state.next_index, state.held
-        state.next_index += len(rows)
+        state, undecided = self.state, self._undecided()
+        portion = Portion(fetched, self._codec, self._strays, self._reads_features)
+        samples, taken = portion.resample(state.sampler)
+        self.passed_over.update(portion.skipped)
+        for row, error in sorted(portion.faults.items()):
+            self._reject(fetched.record(row), error)
+        if self._topics.dropped:
+            undecided.update(enumerate(map(fetched.record, taken), state.next_index))
+        self._watch.used(len(taken))
+        state.next_index += len(taken)
         state.position = fetched.position
         self.has_changed = True
-
-        def source(index: int) -> Record:
-            if index < first_index:
-                return earlier[index]
-            return fetched.record(rows[index - first_index])
-
-        self._route(samples, range(first_index, state.next_index), source)
+        self._route(samples, undecided)
 
     def flush(self, before: int | None = None) -> None:
         """Judge what is held back. Events from the offset `before` on will be read again."""
-        state = self.state
-        has_pending = bool(state.sampler.pending_indexes)
-        samples = list(state.sampler.flush())
+        sampler, undecided = self.state.sampler, self._undecided()
+        has_pending, samples = bool(sampler.pending), list(sampler.flush())
         self.has_changed |= has_pending or bool(samples)
         if before is not None:
-            samples = [each for each in samples if state.held[each.index].offset < before]
-            state.undecided = [i for i in state.undecided if state.held[i].offset < before]
-        self._route(samples, range(0), state.held.__getitem__)
+            samples = [each for each in samples if Record(*each.original).offset < before]
+            undecided = {index: each for index, each in undecided.items() if each.offset < before}
+        self._route(samples, undecided)
 
     def outgoing(self) -> list[Outgoing]:
         return [Outgoing(topic, self.number, records) for topic, records in self._outbox.items()]
@@ -72,60 +76,39 @@ class PartitionResampler:
         self.buffered_bytes = 0
         self._outbox = {}
 
-    def _resample(self, fetched: Fetched) -> tuple[list[Sample], Sequence[int]]:
-        """What the sampler emits, and the rows of the events that it took."""
-        sampler, codec = self.state.sampler, self._codec
-        needs_fields = codec.weight is not None or sampler.reads_features
-        if not needs_fields and (labels := codec.quick_labels(fetched.values)):
-            with suppress(BadEventError, LimitError):  # nothing has changed; the loop finds it
-                return list(sampler.resample_many([{}] * len(labels), labels)), range(len(labels))
-        decode = codec.decode_weighted if needs_fields else codec.decode_label
-        samples: list[Sample] = []
-        rows = []
-        for row, value in enumerate(codec.values(fetched)):
-            try:
-                samples += sampler.resample_one(*decode(value))
-                rows.append(row)
-            except SkippedEventError as reason:
-                self.passed_over[str(reason)] += 1
-            except (UnusableEventError, BadEventError, LimitError) as error:
-                record = fetched.record(row)
-                self._reject(record, codec.reason(record, error))
-        return samples, rows
+    def _undecided(self) -> dict[int, Record]:
+        """The records that wait for a verdict, by index, if dropped ones are wanted."""
+        pending = self.state.sampler.pending if self._topics.dropped else ()
+        return {each.index: Record(*each.original) for each in pending}
 
-    def _route(self, samples: list[Sample], new: range, source: Callable[[int], Record]) -> None:
-        state = self.state
+    def _route(self, samples: Iterable[Sample], undecided: dict[int, Record]) -> None:
         for sample in samples:
-            self._emit(sample, source(sample.index))
-        pending = state.sampler.pending_indexes
-        if pending or self._topics.dropped:
-            kept = {sample.index for sample in samples if not sample.synthetic}
-            not_kept = [index for index in (*state.undecided, *new) if index not in kept]
-        else:
-            not_kept = []
-        state.undecided = [index for index in not_kept if index in pending]
+            self._emit(sample)
+            if undecided and not sample.parents:
+                del undecided[sample.index]
         if self._topics.dropped:
-            for index in not_kept:
+            pending = self.state.sampler.pending_indexes
+            for index, record in undecided.items():
                 if index not in pending:
-                    self._buffer(self._topics.dropped, headers.as_dropped(source(index)))
-        state.held = {index: source(index) for index in state.sampler.held_indexes}
+                    self._buffer(self._topics.dropped, headers.as_dropped(record))
 
-    def _emit(self, sample: Sample, source: Record) -> None:
-        state = self.state
+    def _emit(self, sample: Sample) -> None:
+        state, source = self.state, Record(*sample.original)
         if sample.parents:
             state.synthetic += 1
             identity = b"%d/%d/%d/" % (self.number, state.first_index, state.synthetic)
             try:
                 source = self._codec.synthetic(sample.x, source, identity)
             except UnusableEventError as error:
-                self._reject(source, f"a synthetic event made from this one {error}")
+                self._reject(source, ValueError(f"a synthetic event made from this one {error}"))
                 return
         kept = headers.as_kept(source, sample, state.first_index, self._annotates)
         self._buffer(self._topics.output, kept)
 
-    def _reject(self, source: Record, reason: str) -> None:
+    def _reject(self, source: Record, error: Exception) -> None:
+        reason = self._codec.reason(source, error)
         self.passed_over["rejected"] += 1
-        self._watch.rejected(self.number, source.offset, reason)
+        self._watch.rejected(self.number, source.offset, reason, error)
         rejected = headers.as_rejected(source, self._topics.input, reason)
         self._buffer(self._topics.dead_letter, rejected)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from stream_resample import storage
 from stream_resample.errors import SettingsError
@@ -45,6 +45,7 @@ class KafkaResampler:
         format: str = "json",
         event_model: type[BaseModel] | None = None,
         only: Only | None = None,
+        default_label: Any = None,
         annotate: bool = False,
         state_topic: str | None = None,
         dead_letter_topic: str | None = None,
@@ -68,7 +69,7 @@ class KafkaResampler:
             dead_letter_topic or f"{output}-dead-letter",
             dropped_topic,
         )
-        codec = EventCodec(cluster, label, format, event_model, sampler, weight, only)
+        codec = EventCodec(cluster, label, format, event_model, weight, only, default_label)
         watch = RejectionWatch(max_rejected)
         self._job = Job(
             sampler,

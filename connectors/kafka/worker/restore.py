@@ -109,7 +109,8 @@ class _Restore:
             fresh.first_index = saved.indexes_used
         elif self._pointer or self._chunks:  # without a count, each offset may have had an index
             fresh.first_index = (self._pointer and self._pointer.indexes_used) or bounds.end
-        partition.state, partition.has_changed = fresh, True
+        partition.go_on_from(fresh)
+        partition.has_changed = True
         return partition
 
     def _check(self, saved: State, reading: dict[str, Any]) -> None:

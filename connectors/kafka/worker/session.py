@@ -11,6 +11,7 @@ import msgspec
 
 from ..clients.base import Assignment, Bounds, Commit, Outgoing, Writer
 from ..feed import POLL_SECONDS, Feed
+from ..settings import check_complete
 from ..waits import Cause
 from .durability import Audit
 from .job import Job
@@ -96,8 +97,10 @@ class Session:
                 partition.flush()
         monitor.lag = self._feed.lag()
         if not any(each.last_commit for each in partitions):
-            self._job.codec.spelling.check()
+            self._job.codec.check_names(self._job.template.field_choice)
         if self._settings_hold():
+            if self._flushes_at_end and self._feed.exhausted:
+                check_complete([each.state.sampler for each in partitions])
             passed_over = sum((each.passed_over for each in partitions), Counter[str]())
             if changed := [each for each in partitions if each.has_changed]:
                 with monitor.commit_seconds.time():

@@ -17,6 +17,7 @@ from stream_resample.errors import SavedStateError
 
 from .. import envelope
 from ..clients.base import Record
+from .records import as_original
 from .state import State
 
 MARK = b"SRKSTATE"
@@ -25,16 +26,15 @@ LEVEL = 3
 MAX_WINDOW_LOG = 30
 
 
-class Snapshot(msgspec.Struct):
+class Snapshot(msgspec.Struct, omit_defaults=True):
     reading: dict[str, Any]  # how events were read: the codec's settings
     position: int
     next_index: int
-    held: dict[int, Record]
-    undecided: list[int]
     sampler: bytes
     first_index: int = 0
     synthetic: int = 0
     topic_id: str | None = None
+    held: dict[int, Record] = {}  # in format 1, whose sampler did not hold the records
 
 
 def pack(state: State, reading: Mapping[str, Any]) -> bytes:
@@ -45,7 +45,8 @@ def pack(state: State, reading: Mapping[str, Any]) -> bytes:
 def unpack(data: bytes) -> tuple[State, dict[str, Any]]:
     fields = msgspec.structs.asdict(msgspec.msgpack.decode(data, type=Snapshot))
     reading = fields.pop("reading")
-    fields["sampler"] = storage.loads(fields["sampler"])
+    originals = {index: as_original(record) for index, record in fields.pop("held").items()}
+    fields["sampler"] = storage.loads(fields["sampler"], originals)
     return State(**fields), reading
 
 
