@@ -194,7 +194,9 @@ def fit_batch_model(estimator: Any, sample: DrawnSample, **params: Any) -> Batch
     from sklearn.base import clone
 
     kind = _LIBRARIES.get(library_of(estimator) or "", BatchModel)
-    model = (kind if sample.codes.max() == 1 else BatchModel)(clone(estimator))
+    # CatBoost copies a list of `cat_features`, which `clone` takes for a fault.
+    fresh = copy.deepcopy(estimator) if kind is _CatBoost else clone(estimator)
+    model = (kind if sample.codes.max() == 1 else BatchModel)(fresh)
     model.fit(sample, **params)
     return model
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from river import base, utils
@@ -30,6 +32,19 @@ from stream_resample.scoring.boosting import require_lightgbm
 
 OWN_SCORE = "_model_score"
 _BLOCK = 8192  # events that are scored at once; a refit wastes the rest of their scores
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _exclusive(method: Method) -> Method:
+    """Threads take turns, since compiled code must never get a row from before a refit."""
+
+    @functools.wraps(method)
+    def locked(self: RefitClassifier, *args: Any, **kwargs: Any) -> Any:
+        with self._lock:
+            return method(self, *args, **kwargs)
+
+    return cast(Method, locked)
 
 
 class RefitClassifier(base.Classifier):
@@ -76,10 +91,12 @@ class RefitClassifier(base.Classifier):
         self.sampler, self.estimator, self.size, self.growth = sampler, estimator, size, growth
         self._guides = getattr(sampler, "score", None) == OWN_SCORE
         self._check_settings()
+        self._lock = threading.RLock()
         self._labels = Labels(sampler.unlabelled)
         self._encoder = FeatureEncoder(sampler.field_choice, events_held=size)
         self._refitter = Refitter(estimator, size, growth)
 
+    @_exclusive
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
         code, refitter = self._labels.code_of(y), self._refitter
         if code == UNLABELLED:
@@ -101,6 +118,7 @@ class RefitClassifier(base.Classifier):
         if refitter.track_one(score, refitter.sides[code], w):
             self._refit()
 
+    @_exclusive
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Gives the same model as `learn_one` on each row, however the stream is cut."""
         intake, refitter = take_in(X, y, w, self._labels, 0), self._refitter
@@ -129,10 +147,12 @@ class RefitClassifier(base.Classifier):
         if intake.unlabelled:  # only counts them
             self.sampler.resample_many([{}] * intake.unlabelled, [None] * intake.unlabelled)
 
+    @_exclusive
     def flush(self) -> None:
         """Store the events that the sampler still holds for lookahead."""
         self._keep(self.sampler.flush())
 
+    @_exclusive
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         refitter = self._refitter
         if refitter.model is None:
@@ -140,6 +160,7 @@ class RefitClassifier(base.Classifier):
         score = refitter.model.score_one(self._encoder.encode(x, False))
         return dict(zip(self._labels.names, refitter.probabilities(score), strict=False))
 
+    @_exclusive
     def predict_proba_many(self, X: Any) -> Any:
         """A frame like `X` with a column for each class, or if it is no frame a dict of arrays."""
         table = features_table(X)
@@ -162,6 +183,7 @@ class RefitClassifier(base.Classifier):
             labels, name=None, like=utils.dataframe.into_frame(X)
         )
 
+    @_exclusive
     def dumps(self) -> bytes:
         """The whole state, in a format that runs no code when `loads` reads it."""
         if self.estimator is not None:
@@ -174,7 +196,7 @@ class RefitClassifier(base.Classifier):
         try:
             _, saved = header.unpack(data)
             model.__setstate__(saved | {"sampler": storage.loads(saved["sampler"])})
-        except (LookupError, TypeError) as error:
+        except (LookupError, TypeError, ValueError) as error:
             raise SavedStateError(f"this is not a saved {cls.__name__}: {error!r}") from error
         return model
 
@@ -187,6 +209,7 @@ class RefitClassifier(base.Classifier):
             raise SettingsError("a trained model cannot be cloned with other parameters")
         return copy.deepcopy(self)
 
+    @_exclusive
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _PARAMETERS} | {
             "labels": list(self._labels.names),
@@ -198,7 +221,7 @@ class RefitClassifier(base.Classifier):
         self.__init__(*(saved[name] for name in _PARAMETERS))  # type: ignore[misc]
         self._labels.add(saved["labels"])
         self._encoder.restore(saved["encoder"])
-        self._refitter.restore(saved["refitter"])
+        self._refitter.restore(saved["refitter"], len(self._encoder.names))
 
     def _check_settings(self) -> None:
         if not isinstance(self.sampler, Sampler):

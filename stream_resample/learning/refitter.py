@@ -16,6 +16,7 @@ from stream_resample.learning.drawn import DrawnSample
 from stream_resample.learning.row_models import RowModel, TreeModel, fit_row_model
 from stream_resample.scoring import pool
 from stream_resample.scoring.inputs import ModelInputs
+from stream_resample.scoring.trees import members_of, trees_from
 
 _FEWEST_EVENTS = 4  # on each side, for a first fit
 # After drift, the rows from before it are cut to span so many minority events, and weigh as fewer.
@@ -84,18 +85,20 @@ class Refitter:
         return {
             "pool": pool.capture(self.pool),
             "tracker": {name: getattr(self.tracker, name) for name in tracking.TRACKER_MEMBERS},
-            "model": self.model.members if isinstance(self.model, TreeModel) else self.model,
+            "model": members_of(self.model.trees)
+            if isinstance(self.model, TreeModel)
+            else self.model,
             "sides": list(self.sides),
             "seen": list(self.seen),
             "faded_until": self.faded_until,
         }
 
-    def restore(self, saved: dict[str, Any]) -> None:
+    def restore(self, saved: dict[str, Any], width: int) -> None:
         pool.restore(self.pool, saved["pool"])
         for name in tracking.TRACKER_MEMBERS:
             setattr(self.tracker, name, saved["tracker"][name])
         model = saved["model"]
-        self.model = TreeModel(model) if isinstance(model, dict) else model
+        self.model = TreeModel(trees_from(model, width)) if isinstance(model, dict) else model
         self.sides, self.seen = list(saved["sides"]), list(saved["seen"])
         self.faded_until = saved["faded_until"]
 

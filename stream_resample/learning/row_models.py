@@ -16,10 +16,8 @@ from stream_resample.scoring.inputs import ModelInputs
 from stream_resample.scoring.trees import (
     Trees,
     fits_tables,
-    members_of,
     score_rows,
     tree_score,
-    trees_from,
     trees_of,
 )
 
@@ -37,24 +35,16 @@ _MOST_INDICATORS = 30  # for one field
 class TreeModel:
     """LightGBM's trees in compiled form. They are plain arrays, and need no LightGBM to score."""
 
-    def __init__(self, members: dict[str, Any]) -> None:
-        self.members = members
-        self._trees = trees_from(members)
-        self._score = entry_point(_score_row, self._trees, np.frombuffer(b""))
-
-    @classmethod
-    def of(cls, trees: Trees) -> TreeModel:
-        return cls(members_of(trees))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TreeModel, (self.members,)
+    def __init__(self, trees: Trees) -> None:
+        self.trees = trees
+        self._score = entry_point(_score_row, trees, np.frombuffer(b""))
 
     def score_one(self, row: bytes) -> float:
-        return self._score(self._trees, np.frombuffer(row))  # type: ignore[no-any-return]
+        return self._score(self.trees, np.frombuffer(row))  # type: ignore[no-any-return]
 
     def score_many(self, rows: Array) -> Array:
         scores = np.empty(len(rows))
-        score_rows(self._trees, np.require(rows, np.float64, ["C", "W"]), scores)
+        score_rows(self.trees, np.require(rows, np.float64, ["C", "W"]), scores)
         return scores
 
 
@@ -105,12 +95,12 @@ def fit_row_model(estimator: Any, inputs: ModelInputs, sample: DrawnSample) -> R
     """With no `estimator`, LightGBM. `sample.X` is raw rows."""
     if estimator is None:
         columns = (sample.X, sample.codes, sample.shift, sample.base_weight)
-        return TreeModel.of(fit_trees(inputs, *columns, _BOOSTING))
+        return TreeModel(fit_trees(inputs, *columns, _BOOSTING))
     model = EstimatorModel(estimator, inputs, sample)
     booster = getattr(model.fitted.estimator, "booster_", None)
     if booster is None or not fits_tables(booster):
         return model
-    return TreeModel.of(trees_of(booster.model_to_string(), inputs, model.fitted.offsets[1]))
+    return TreeModel(trees_of(booster.model_to_string(), inputs, model.fitted.offsets[1]))
 
 
 def _median(values: Array) -> float:

@@ -165,7 +165,10 @@ class _Rule(Rule):
 
     def restore(self, tree: dict[str, Any]) -> None:
         super().restore(tree)
-        self.trees, self.steps = trees_from(tree["trees"]), Steps(**tree["steps"])
+        self.trees = trees_from(tree["trees"], self.pool.rows.shape[1])
+        self.steps = Steps(**tree["steps"])
+        if len(self.steps.values) != len(self.steps.edges) + 1:
+            raise ValueError("the score's steps do not fit their edges")
         pool.restore(self.pool, tree["pool"])
 
 

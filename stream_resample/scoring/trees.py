@@ -43,8 +43,18 @@ def members_of(trees: Trees) -> dict[str, Any]:
     return {name: getattr(trees, name) for name in Trees.__annotations__ if name != "possible"}
 
 
-def trees_from(members: dict[str, Any]) -> Trees:
-    return Trees(**members, possible=np.zeros_like(members["at_present"]))
+def trees_from(members: dict[str, Any], width: int) -> Trees:
+    """For rows of this width. Compiled code checks no bounds, so saved members are checked here."""
+    trees = Trees(**members, possible=np.zeros_like(members["at_present"]))
+    features, count, edges = len(trees.columns), len(trees.possible), len(trees.edges)
+    shapes = trees.masks.shape, trees.leaves.shape, len(trees.starts), len(trees.is_category)
+    if (
+        shapes != ((edges + 2 * features, count), (count, MOST_LEAVES), features + 1, features)
+        or (np.diff(trees.starts, prepend=0, append=edges) < 0).any()
+        or ((trees.columns < 0) | (trees.columns >= width)).any()
+    ):
+        raise ValueError("the trees do not fit their tables")
+    return trees
 
 
 class _Split(NamedTuple):

@@ -233,3 +233,10 @@ def test_scikit_learns_checks():
     )
     assert [name for name in failed if not any(word in name for word in excused)] == []
     assert len(results) > 40
+
+
+def test_catboost_with_text():
+    estimator = clone(BOOSTERS["catboost"]).set_params(cat_features=["sign"])
+    rows, future = (part.assign(sign=np.where(part.a > 0, "up", "down")) for part in (X, FUTURE))
+    model = ResampledEstimator(sr.RandomUnderSampler(seed=0), estimator).fit(rows, Y)
+    check_scores(model.predict_proba(future)[:, 1])

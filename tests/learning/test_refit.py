@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import lightgbm
 import numpy as np
@@ -168,3 +169,17 @@ def test_in_a_river_pipeline():
         model.learn_one(x, label)
     low, high = (model.predict_proba_one({"a": a, "c": 0.0})[True] for a in (-2.0, 3.0))
     assert high > 10 * low
+
+
+def test_threads_take_turns():
+    X, y, _ = stream(4000)
+    model = RefitClassifier(size=200)
+
+    def learn(row):
+        x = {"a": X.a[row], f"field {row // 100}": 1.0}
+        model.learn_one(x, y[row])
+        return sum(model.predict_proba_one(x).values())
+
+    with ThreadPoolExecutor(4) as threads:
+        np.testing.assert_allclose(list(threads.map(learn, range(len(y)))), 1)
+    assert model.sampler.counts[True].kept == y.sum()

@@ -7,7 +7,7 @@ import pytest
 from stream_resample.events.fields import new_fields
 from stream_resample.events.values import text_code
 from stream_resample.scoring.inputs import ModelInputs
-from stream_resample.scoring.trees import fits_tables, score_rows, trees_of
+from stream_resample.scoring.trees import fits_tables, members_of, score_rows, trees_from, trees_of
 
 WORDS = np.array([text_code(f"word {n}") for n in range(400)])
 
@@ -69,3 +69,12 @@ def test_scores_equal_lightgbms(settings):
 )
 def test_other_models_are_recognised(settings):
     assert not fits_tables(trained(*raw_rows(np.random.default_rng(0), 4000), **settings)[1])
+
+
+def test_saved_trees_must_fit():
+    inputs, booster = trained(*raw_rows(np.random.default_rng(0), 1000))
+    members = members_of(trees_of(booster.model_to_string(), inputs, 0.0))
+    assert trees_from(members, 6).masks is members["masks"]
+    for changes, width in (({}, 3), ({"masks": members["masks"][1:]}, 6), ({"edges": WORDS}, 6)):
+        with pytest.raises(ValueError, match="do not fit"):
+            trees_from(members | changes, width)
