@@ -7,12 +7,13 @@ from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing
 
 from .clients import Clients
-from .clients.base import RECORDS_PER_POLL, Bounds, Fetched, Topic
+from .clients.base import Bounds, Fetched, Topic
 from .errors import KafkaSetupError, OffsetGoneError, OutageError
 from .waits import Cause
 
 POLL_SECONDS = 0.1
 FIRST_PORTION = 32
+LARGEST_PORTION = 500  # so that its decoded events stay in the processor's cache
 SECONDS_PER_PORTION = 0.25
 SECONDS_BETWEEN_INSPECTIONS = 5
 RECORDS_TO_LOOK_BACK = 10  # past the markers of transactions
@@ -96,7 +97,7 @@ class Feed:
         if not self._waiting:
             return None
         factor = 2 if busy < SECONDS_PER_PORTION else 0.5
-        self._portion = max(1, min(int(self._portion * factor), RECORDS_PER_POLL))
+        self._portion = max(1, min(int(self._portion * factor), LARGEST_PORTION))
         fetched = self._waiting.popleft()
         if len(fetched.values) > self._portion:
             self._waiting.appendleft(_tail(fetched, self._portion))

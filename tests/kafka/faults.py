@@ -82,7 +82,7 @@ class SmallPortions:
     size: int = 150
 
     def __call__(self):
-        feed.RECORDS_PER_POLL = self.size
+        feed.LARGEST_PORTION = self.size
 
 
 @dataclass
