@@ -13,6 +13,7 @@ import numpy as np
 from stream_resample.events.records import assign, value_at
 from stream_resample.kernels.compiled import kernel
 from stream_resample.kernels.structs import Array
+from stream_resample.spelling import TRUTH_WORDS
 
 _MUTABLE = frozenset({dict, list, set, bytearray, np.ndarray})
 
@@ -107,6 +108,11 @@ def typed_like(old: Any, value: float) -> Any:
     if kind is float or (kind is int and not value.is_integer()):
         return value
     if isinstance(old, str):
+        if old.strip().lower() in TRUTH_WORDS:
+            word = str(bool(value))
+            return word.lower() if old.islower() else word.upper() if old.isupper() else word
+        if float(old) == value:
+            return old
         return repr(value if "." in old or not value.is_integer() else int(value))
     return kind(repr(value) if kind.__name__ == "Decimal" else value)
 
@@ -203,12 +209,14 @@ class ArrayTable(Table):
 @kernel
 def _overwrite(matrix: Array, rows: Array, values: Array, pool: Array, partners: Array) -> None:
     for made in range(len(rows)):
-        row, new, partner = matrix[rows[made]], values[made], pool[partners[made]]
+        row, new, borrows = matrix[rows[made]], values[made], False
         for column in range(len(new)):
             if new[column] < math.inf:
                 row[column] = new[column]
-            elif new[column] == math.inf:
-                row[column] = partner[column]
+            borrows |= new[column] == math.inf
+        for column in range(len(new) * borrows):
+            if new[column] == math.inf:
+                row[column] = pool[partners[made], column]
 
 
 def is_compilable(array: Array) -> bool:

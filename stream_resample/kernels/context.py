@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from stream_resample.kernels.arithmetic import log
 from stream_resample.kernels.balance import ClassBalance
 from stream_resample.kernels.chance import unit_interval
 from stream_resample.kernels.compiled import expanded, inlined
@@ -110,6 +111,9 @@ class Context(Struct):
     shift: float
     class_weight: float
 
+    last_rate: float  # and its shift, which most events share with the one before
+    last_shift: float
+
     scores: Singles  # a ring beside `balance.recent_codes`
     clock: float  # the last time given, which an event without one takes
     counter: int  # the random generator
@@ -156,6 +160,14 @@ def emit(context: Context, position: int, code: int) -> Any:
     emission.synthetic = False
     emission.partner_position = emission.partner_index = NONE
     return emission
+
+
+@inlined
+def shift_for(context: Context, rate: float) -> float:
+    """Minus the log of a rate above 0 and up to 1."""
+    if rate != context.last_rate:
+        context.last_rate, context.last_shift = rate, abs(log(rate))
+    return context.last_shift
 
 
 @inlined

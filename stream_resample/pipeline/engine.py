@@ -42,6 +42,7 @@ class Engine(Workspace):
         context.places_majority = bool(spec.recent) or (reads and spec.grow is None)
         remembered = (options.window + LANES) * spec.select.remembers_scores
         context.scores = np.full(remembered, math.nan, np.float32)
+        self.only_counts = not (reads or spec.grow or options.lookahead)
         self.next_revision = 1 if spec.encodes or spec.score_field is not None else 2**62
         self.events_held = (self.recent_room + options.lookahead) * bool(spec.neighbours)
         self._revision_interval = min(max(options.window, RESERVOIR_SIZE), 16_384)

@@ -1,4 +1,4 @@
-"""A live stream through one method, or through several in a row."""
+"""A live stream through one method. `chain` and `counting` have its two special cases."""
 
 import contextlib
 import threading
@@ -13,7 +13,6 @@ from stream_resample.events.labels import UNLABELLED, Labels, checked_weight
 from stream_resample.events.tables import ListTable, Table
 from stream_resample.events.values import shown
 from stream_resample.kernels.balance import new_balance
-from stream_resample.kernels.compiled import entry_point
 from stream_resample.options import Options
 from stream_resample.pipeline.engine import Engine
 from stream_resample.pipeline.intake import Encoded, Intake, take_in
@@ -23,8 +22,6 @@ from stream_resample.selection.roles import (
     RolePolicy,
     Roles,
     check_both_sides,
-    count_until_roles_change,
-    spans_of_equal_roles,
 )
 from stream_resample.spelling import label_identity
 
@@ -55,8 +52,6 @@ class Pipeline:
         self._is_changing = False
         self._codes: dict[Any, int] = {}  # of the labels that need no second look
         self._push_one: Any = self.stages[0].push_one
-        alone = len(engines) == 1 and self.stages[0].only_counts
-        self._counting_stage = self.stages[0] if alone else None
         self._uneven = [stage for stage in self.stages if stage.engine.spec.log_rate_ratio]
         self._timed = options.time is not None and self.measures
         self._classes = self._row_bytes = 0
@@ -72,28 +67,24 @@ class Pipeline:
             except (KeyError, TypeError):
                 if (code := self._second_look(x, y)) == UNLABELLED:
                     return ()
-            index, stage = self.next_index, self._counting_stage
+            index = self.next_index
             try:
-                if stage is not None:  # `push_one` in place: that call would be a third of the cost
-                    stage.codes[0] = code
-                    samples: Any = stage.emitted(1, Sample(x, y, index, w)) if stage.run(1) else ()
-                else:
-                    time = self.encoder.time_of(x) if self._timed else None
-                    row = self.encoder.encode(x) if self.measures else b""
-                    if len(row) != self._row_bytes:
-                        self.catch_up()
-                    samples = self._push_one(Sample(x, y, index, w), code, row, time)
+                time = self.encoder.time_of(x) if self._timed else None
+                row = self.encoder.encode(x) if self.measures else b""
+                if len(row) != self._row_bytes:
+                    self.catch_up()
+                samples: Sequence[Sample] = self._push_one(Sample(x, y, index, w), code, row, time)
                 self.next_index = index + 1
             except ResampleError:
                 raise
             except BaseException:
                 self._complete(Sample(x, y, index, w))
                 raise
-            return samples  # type: ignore[no-any-return]
+            return samples
 
     def resample_many(self, X: Any, y: Any, w: Any, originals: Any) -> Batch:
         with self.lock:
-            self._check_whole()
+            self._claim()
             intake = self.take_in(X, y, w, originals)
             start = self.next_index
             self._check_stages(intake.events.batch.features)
@@ -132,7 +123,7 @@ class Pipeline:
         if not self._uneven:
             return {}
         with self.lock:
-            self._check_whole()
+            self._claim()
             ratio = sum(stage.log_rate_ratio(x) for stage in self._uneven)
             roles = zip(self.labels.names, self.balance.classes["minority"].tolist(), strict=True)
             return {name: ratio for name, protected in roles if not protected}
@@ -176,7 +167,7 @@ class Pipeline:
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
         with self.lock:
-            self._check_whole()
+            self._claim()
             yield
 
     def catch_up(self) -> None:
@@ -195,12 +186,13 @@ class Pipeline:
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
         """If the block does not finish, every later call is refused."""
-        self._check_whole()
+        self._claim()
         self._is_changing, self._codes = True, {}
         yield
         self._is_changing = False
 
-    def _check_whole(self) -> None:
+    def _claim(self) -> None:
+        """With the lock held, before the state is read or changed."""
         if self._is_changing:
             raise InterruptedCallError(
                 "a call of this sampler was interrupted half way, so it has counted events whose "
@@ -209,7 +201,7 @@ class Pipeline:
 
     def _second_look(self, x: Mapping[Any, Any], y: Any) -> int:
         """The code of a label that is new, missing or oddly spelt, or that may be a mistake."""
-        self._check_whole()
+        self._claim()
         code, doubtful = self.labels.code_of(y), self.policy.is_doubtful(self.labels)
         if (doubtful or code == UNLABELLED) and self.next_index % _EVENTS_BETWEEN_CHECKS == 0:
             self.take_in([{}], [y], None)
@@ -250,70 +242,6 @@ class Pipeline:
         return self.stages[0].push_many(events).batch
 
     def _counted(self, output: Encoded) -> Batch:
-        return output.batch
-
-
-class ChainPipeline(Pipeline):
-    """Several methods. Roles are decided once, on the input, and given to every stage."""
-
-    def __init__(self, options: Options, engines: Sequence[Engine]) -> None:
-        super().__init__(options, engines)
-        self._push_one = self._push_one_through_stages
-        self._one_code = np.zeros(1, np.int32)
-        self._count = entry_point(count_until_roles_change, self.balance, self._one_code)
-        self._last_reader = max((n for n, s in enumerate(self.stages) if s.measures), default=0)
-
-    def _push_one_through_stages(
-        self, arrival: Sample, code: int, row: bytes, time: Any
-    ) -> Sequence[Sample]:
-        self._is_changing = True
-        self._one_code[0] = code
-        self._count(int(self.balance), self._one_code)
-        if self.stages[0].balance.role_changes != self.balance.role_changes:
-            self._share(Roles.of(self.balance))
-        samples = [arrival]
-        for stage in self.stages:
-            arrivals, samples = samples, []
-            for sample in arrivals:
-                encoded = (code, row, time) if sample is arrival else self._encoded(sample, stage)
-                samples += stage.push_one(sample, *encoded)
-        for sample in samples:
-            outcome = "synthetic" if sample.parents else "kept"
-            self.balance.classes[outcome][self.labels.known_code(sample.y)] += 1
-        self._is_changing = False
-        return samples
-
-    def _encoded(self, sample: Sample, stage: Stage) -> tuple[int, bytes, Any]:
-        """For an event that an earlier stage made or held back."""
-        row = self.encoder.encode(sample.x, learn=False) if stage.measures else b""
-        time = self.encoder.time_of(sample.x) if self._timed else None
-        return self.labels.known_code(sample.y), row, time
-
-    def _complete(self, arrival: Sample) -> None:
-        if self._is_changing:  # some stages have had the event, and others have not
-            self._codes = {}
-        else:
-            super()._complete(arrival)
-
-    def _push_many(self, events: Encoded) -> Batch:
-        output = None
-        for span, roles in spans_of_equal_roles(self.balance, events.codes):
-            self._share(roles)
-            part = events.take(span)
-            for number, stage in enumerate(self.stages):
-                part = stage.push_many(part, passes_rows_on=number < self._last_reader)
-            output = self._counted(part) if output is None else self._counted(part).after(output)
-        assert output is not None
-        return output
-
-    def _share(self, roles: Roles) -> None:
-        for stage in self.stages:
-            roles.give_to(stage.balance)
-
-    def _counted(self, output: Encoded) -> Batch:
-        classes, synthetic = self.balance.classes, output.batch.synthetic
-        classes["kept"] += np.bincount(output.codes[~synthetic], minlength=len(classes))
-        classes["synthetic"] += np.bincount(output.codes[synthetic], minlength=len(classes))
         return output.batch
 
 

@@ -37,17 +37,17 @@ class Stage:
             self._model = lambda x, y: score_of(x, field)
         self._delays = engine.context.lookahead > 0
         self.holds = self._delays or engine.spec.grow is not None
-        self.only_counts = not (self.measures or self._model or self.holds)
         self._stored = engine.context.stored
         self._stored_changes = 0
         self._most_samples = _SPARE_SAMPLES
+        self.codes: Any = None
 
     def make_room(self, classes: int) -> None:
         """Catch up with the classes and fields that have been seen."""
         self.engine.make_room(classes, self.encoder)
         inbox, outbox = self.engine.context.inbox, self.engine.context.outbox
         # Memory views, since one item of an array takes NumPy several times as long.
-        self.codes: Any = inbox.codes.data
+        self.codes = inbox.codes.data
         self._indexes: Any = inbox.indexes.data
         self._times: Any = inbox.times.data
         self._row = inbox.rows[0, : self.engine.width].view(np.uint8).data
@@ -129,6 +129,8 @@ class Stage:
             return self._release(pool, earlier, first, self.engine.feed(codes, batch.index, inputs))
         decisions = self.engine.feed(codes, batch.index, inputs)
         output = materialise(batch, decisions, self.encoder.names, first)
+        # An array of numbers is its own raw rows.
+        passes_rows_on &= batch.features.numbers() is None
         if passes_rows_on and (matrix := inputs if self.measures else matrix) is not None:
             return output._replace(matrix=matrix.take(decisions.emissions["position"] - first))
         return output

@@ -14,9 +14,11 @@ from stream_resample.atomic import replacing
 from stream_resample.errors import SavedStateError, SettingsError
 from stream_resample.events.labels import UNLABELLED
 from stream_resample.methods import CLASSES, sampler_class
+from stream_resample.pipeline.chain import ChainPipeline
+from stream_resample.pipeline.counting import CountingPipeline
 from stream_resample.pipeline.engine import Engine
 from stream_resample.pipeline.offline import Dataset
-from stream_resample.pipeline.online import ChainPipeline, Pipeline
+from stream_resample.pipeline.online import Pipeline
 from stream_resample.pipeline.report import Counts, FieldUse, counts_between, counts_of, fields_of
 from stream_resample.pipeline.saved import header, state
 from stream_resample.pipeline.saved.migration import migrated
@@ -260,8 +262,9 @@ class Sampler(Parameters, base.Base):
 
     def _new_pipeline(self) -> Pipeline:
         methods = self._methods()
-        kind = Pipeline if len(methods) == 1 else ChainPipeline
-        return kind(methods[0], [method._engine() for method in methods])
+        engines = [method._engine() for method in methods]
+        alone = CountingPipeline if engines[0].only_counts else Pipeline
+        return (alone if len(methods) == 1 else ChainPipeline)(methods[0], engines)
 
     def _bound(self, pipeline: Pipeline) -> Pipeline:
         """Spare single events one call, which is a tenth of the time that they take."""

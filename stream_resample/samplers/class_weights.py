@@ -2,9 +2,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_resample.kernels.arithmetic import log
 from stream_resample.kernels.compiled import inlined
-from stream_resample.kernels.context import Context
+from stream_resample.kernels.context import Context, shift_for
 from stream_resample.kernels.rule import NoOptions
 from stream_resample.kernels.structs import Array
 from stream_resample.options import Mix
@@ -35,10 +34,10 @@ class ClassWeights(Method):
 
 @inlined
 def _weigh(context: Context, rule: NoOptions, score: float) -> bool:
-    weight = 1 / largest_rate(context)
-    context.shift = log(weight)
+    rate = largest_rate(context)
+    context.shift = shift_for(context, rate)
     if context.protected:
-        context.class_weight = weight
+        context.class_weight = 1 / rate
     return True
 
 

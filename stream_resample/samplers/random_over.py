@@ -2,9 +2,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_resample.kernels.arithmetic import log
 from stream_resample.kernels.compiled import inlined
-from stream_resample.kernels.context import Context
+from stream_resample.kernels.context import Context, shift_for
 from stream_resample.kernels.structs import Array
 from stream_resample.pipeline.rule import RuleSpec
 from stream_resample.samplers.over import OverSampler, shortfalls
@@ -29,7 +28,7 @@ class RandomOverSampler(OverSampler):
 
 @inlined
 def _keep(context: Context, rule: Synthesis, score: float) -> bool:
-    context.shift = abs(log(largest_rate(context))) if allowance(context) >= 1 else 0.0
+    context.shift = shift_for(context, largest_rate(context)) if allowance(context) >= 1 else 0.0
     return True
 
 

@@ -138,10 +138,10 @@ def blend(context: Context, first: Array, second: Array, gap: float, row: Array)
         rounds = (how == Blend.ROUNDED) & (start == np.rint(start)) & (end == np.rint(end))
         value = np.rint(value) if rounds else value
         nearer = how == Blend.NEARER
-        value = math.inf if nearer | (rounds & (value == end) & (gap > 0.5)) else value
         limit = math.inf if nearer else TEXT
-        moves = (how != Blend.FIRST) & (start != end) & (abs(start) < limit) & (abs(end) < limit)
-        row[column] = value if moves & (gap > 0.5 if nearer else value != start) else math.nan
+        stays = (how == Blend.FIRST) | (nearer & (gap <= 0.5)) | (start == end)
+        moves = (abs(start) < limit) & (abs(end) < limit) & (not stays)
+        row[column] = (math.inf if nearer else value) if moves else math.nan
 
 
 @inlined
