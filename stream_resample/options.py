@@ -143,7 +143,8 @@ class Options(Configured):
         self.field_choice = FieldChoice(self.features, self.ignore, self.categorical, self.time)
         if self.features and not any(map(self.field_choice.reads, self.features)):
             raise SettingsError("every field in features is also in ignore")
-        unlabelled = {None, *map(label_identity, self.unlabelled or ())}
+        unlabelled = set(map(label_identity, self.unlabelled or ()))
         for label in self.minority or ():
-            if label_identity(label) in unlabelled:
+            identity = label_identity(label)
+            if identity in unlabelled or (identity is None and not isinstance(label, str)):
                 raise SettingsError(f"{label!r} cannot be both the minority and unlabelled")

@@ -68,7 +68,7 @@ class FieldChoice:
         if self.ignore.covers(field, present):
             return False
         if self.features.given:
-            return self.features.covers(field, present)
+            return self.features.covers(field, present) or self.categorical.covers(field, present)
         return field != self.time and field not in self.scores
 
     def may_hold_features(self, field: Hashable) -> bool:
@@ -100,7 +100,9 @@ class FieldChoice:
 def _misspells(name: str, field: str) -> bool:
     if re.sub(r"\d", "", name) == re.sub(r"\d", "", field):  # V1 beside V10
         return False
-    return difflib.SequenceMatcher(None, name, field).ratio() >= _LIKENESS
+    name, field = (re.sub(r"^(is|has)_", "", text) for text in (name, field))
+    is_as_long = abs(len(name) - len(field)) <= 2  # chargeback_id is not meant for charge_id
+    return is_as_long and difflib.SequenceMatcher(None, name, field).ratio() >= _LIKENESS
 
 
 def _folded(name: Hashable) -> str:

@@ -53,7 +53,7 @@ def infer_fields(sample: FieldSample, previous: Array, scale: bool, leave: Leave
     fields["has_gaps"] = some_missing & ((summaries["count"] > 0) | present.any(axis=0))
     _decide(summaries, fields, scale, leave.value)
     if min(len(sample.cases), len(sample.controls)) >= _FEW_CASES:
-        for column in np.flatnonzero(fields["use"] >= Use.IDENTIFIER):
+        for column in np.flatnonzero(fields["use"] >= Use.CLOCK.value):
             sides = sample.cases[:, column], sample.controls[:, column]
             _keep_if_telling(fields[column], summaries["trend"][column], *sides)
     _keep_if_needed(fields)
@@ -63,26 +63,32 @@ def infer_fields(sample: FieldSample, previous: Array, scale: bool, leave: Leave
 def _keep_if_needed(fields: Array) -> None:
     """When most fields look like ids they are more likely measurements, and any beats none."""
     use = fields["use"]
-    if use.max(initial=0) < Use.CLOCK:
+    if use.max(initial=0) < Use.CLOCK.value:
         return
-    used, even = np.sum((use == Use.NUMBER) | (use == Use.CATEGORY)), use == Use.IDENTIFIER
+    used, even = (
+        np.sum((use == Use.NUMBER.value) | (use == Use.CATEGORY.value)),
+        use == Use.IDENTIFIER.value,
+    )
     if even.sum() > used:
-        use[even] = Use.NUMBER
+        use[even] = Use.NUMBER.value
     elif not used:
-        left_out = use >= Use.CLOCK
-        use[left_out] = np.where(fields["category"][left_out], Use.CATEGORY, Use.NUMBER)
+        left_out = use >= Use.CLOCK.value
+        use[left_out] = np.where(fields["category"][left_out], Use.CATEGORY.value, Use.NUMBER.value)
 
 
 def _keep_if_telling(field: Any, trend: float, cases: Array, controls: Array) -> None:
-    """Take back a field that looks like an id or free text, but tells the classes apart."""
-    if (
-        field["use"] == Use.IDENTIFIER
+    """Take back a field that looks like a clock, an id or text, but tells the classes apart."""
+    if field["use"] == Use.CLOCK.value:  # only by being missing: a burst says nothing of the future
+        if _values_differ(np.isfinite(cases), np.isfinite(controls)):
+            field["use"] = Use.NUMBER.value
+    elif (
+        field["use"] == Use.IDENTIFIER.value
         and abs(trend) < _DRIFTING
         and _ranges_differ(cases, controls)
     ):
-        field["use"] = Use.NUMBER
+        field["use"] = Use.NUMBER.value
     elif _values_differ(cases, controls):
-        field["use"], field["category"] = Use.CATEGORY, True
+        field["use"], field["category"] = Use.CATEGORY.value, True
 
 
 def _ranges_differ(cases: Array, controls: Array) -> bool:

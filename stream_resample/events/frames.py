@@ -128,7 +128,10 @@ def frame_table(X: Any) -> FrameTable:
         import pyarrow as pa
 
         X = pa.Table.from_batches([X])
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    try:
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise BadEventError("X", str(error)) from None
     if not isinstance(frame, nw.DataFrame):
         raise TypeError(
             "X must be a NumPy array, a pandas, polars or Arrow table or a list of dicts, "

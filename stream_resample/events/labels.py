@@ -22,11 +22,19 @@ _FEW_CLASSES = 8
 class Labels:
     """The classes of a stream. Each goes by the spelling in which it first came."""
 
-    def __init__(self, unlabelled: Iterable[Hashable] | None = None) -> None:
+    def __init__(
+        self, unlabelled: Iterable[Hashable] | None = None, minority: Iterable[Any] | None = None
+    ) -> None:
         self.names: list[Any] = []
         self.identities: dict[Any, int] = {}
         self.spellings: dict[Any, int] = {}  # a cache of `code_of`
         self._unlabelled = {None, *map(label_identity, unlabelled or ())}
+        self._words: set[str] = set()
+        self.keep_as_classes(minority or ())
+
+    def keep_as_classes(self, labels: Iterable[Any]) -> None:
+        """Of these, a word that usually means missing, such as "NA", is a class."""
+        self._words |= {v for v in labels if isinstance(v, str) and label_identity(v) is None}
 
     def code_of(self, label: Any, row: int | None = None) -> int | None:
         """None for a class that is new. Refuses what cannot be a label."""
@@ -36,7 +44,7 @@ class Labels:
             identity = label_identity(label)
         except TypeError:
             raise BadEventError("label", f"{shown(label)} cannot name a class", row) from None
-        if identity in self._unlabelled:
+        if identity in self._unlabelled and label not in self._words:
             return UNLABELLED
         if isinstance(identity, float) and math.isinf(identity):
             raise BadEventError("label", f"{label} cannot name a class", row)

@@ -24,7 +24,7 @@ from stream_resample.pipeline.output import materialise
 from stream_resample.pipeline.rule import Filled, RuleSpec, Side
 from stream_resample.pipeline.stage import inputs_for
 from stream_resample.pipeline.workspace import Decisions, Workspace, decisions_in, new_outbox
-from stream_resample.selection.roles import RolePolicy, check_both_sides
+from stream_resample.selection.roles import RolePolicy
 from stream_resample.selection.strata import Budget, Choice, Strata
 
 _SAMPLE_SIZE = 4096  # rows that the fields are inferred from
@@ -62,11 +62,12 @@ class Dataset:
 
     @classmethod
     def read(cls, options: Options, X: Any, y: Any, w: Any, reads_features: bool) -> Dataset:
-        labels, encoder = Labels(options.unlabelled), FeatureEncoder(options.field_choice)
+        labels = Labels(options.unlabelled, options.minority)
+        encoder = FeatureEncoder(options.field_choice)
         intake, policy = take_in(X, y, w, labels, 0), RolePolicy(options.minority)
         labels.add(intake.new_labels)
         sizes = np.bincount(intake.events.codes)
-        check_both_sides(labels.names, sizes, intake.unlabelled)
+        policy.check_both_sides(labels.names, sizes, intake.unlabelled)
         policy.check_minority(labels.names, sizes, 1)
         events = intake.encoded(encoder, 0) if reads_features else intake.events
         encoder.finish(are_all=True)

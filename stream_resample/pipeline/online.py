@@ -18,11 +18,7 @@ from stream_resample.pipeline.engine import Engine
 from stream_resample.pipeline.intake import Encoded, Intake, take_in
 from stream_resample.pipeline.stage import Stage
 from stream_resample.sample import Batch, Sample
-from stream_resample.selection.roles import (
-    RolePolicy,
-    Roles,
-    check_both_sides,
-)
+from stream_resample.selection.roles import RolePolicy, Roles
 from stream_resample.spelling import label_identity
 
 _NO_ROWS = np.zeros(0, np.int64)
@@ -41,7 +37,8 @@ class Pipeline:
     def __init__(self, options: Options, engines: Sequence[Engine]) -> None:
         self.options = options
         self.lock = threading.RLock()
-        self.labels, self.policy = Labels(options.unlabelled), RolePolicy(options.minority)
+        self.labels = Labels(options.unlabelled, options.minority)
+        self.policy = RolePolicy(options.minority)
         held = sum(engine.events_held for engine in engines)
         self.encoder = FeatureEncoder(options.field_choice, held)
         self.stages = [Stage(engine, self.encoder) for engine in engines]
@@ -102,7 +99,7 @@ class Pipeline:
         """Check a chunk's labels and weights. Changes no state."""
         intake = take_in(X, y, w, self.labels, self.next_index, originals)
         names = self.labels.names + intake.new_labels
-        if len(names) == 1 or self.policy.is_doubtful(self.labels):
+        if intake.unlabelled or self.policy.is_doubtful(self.labels):
             sizes = np.bincount(intake.events.codes, minlength=len(names))
             sizes[: len(self.balance.classes)] += self.balance.classes["seen"]
             self.policy.check_stream(names, sizes, self.unlabelled + intake.unlabelled)
@@ -140,15 +137,15 @@ class Pipeline:
     def check_complete(self) -> None:
         with self.exclusive():
             names, sizes = self.labels.names, self.balance.classes["seen"]
-            check_both_sides(names, sizes, self.unlabelled)
+            self.policy.check_both_sides(names, sizes, self.unlabelled)
             self.policy.check_minority(names, sizes, _FEW_RIVALS)
             self.encoder.finish(are_all=False)
 
-    def trust_counts(self, majority: Hashable | None) -> None:
+    def trust_counts(self, majority: Sequence[Hashable]) -> None:
         with self.exclusive():
             self.policy.is_checked_by_caller = True
-            if majority is not None:
-                self.policy.counted_majority = label_identity(majority)
+            if majority:
+                self.policy.counted_majority = list(map(label_identity, majority))
                 self.policy.describe(self.labels, self.balance)
 
     def trust_sizes(self, sizes: Mapping[Any, int]) -> None:
@@ -162,7 +159,7 @@ class Pipeline:
             first.context.places = first.budget.places(int(counts[protected].sum()))
             first.context.majority_total = max(int(counts[~protected].sum()), 1)
             if not protected.all():
-                self.trust_counts(labels.names[np.argmax(counts * ~protected)])
+                self.trust_counts([labels.names[code] for code in np.flatnonzero(~protected)])
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:

@@ -83,15 +83,17 @@ class Workspace:
         # event changes how a sum rounds.
         columns = np.argsort(fields["order"], kind="stable")
         use = fields["use"][columns]
-        numbers = columns[use == Use.NUMBER]
-        categories = columns[(use == Use.CATEGORY) | (use == Use.CONSTANT)]
+        numbers = columns[use == Use.NUMBER.value]
+        categories = columns[(use == Use.CATEGORY.value) | (use == Use.CONSTANT.value)]
         metric.columns = np.concatenate([numbers, categories])
         metric.numbers = len(numbers)
         metric.leans = fields["lean"][numbers]
         metric.mismatch = (_CATEGORY_MISMATCH * fields["emphasis"][metric.columns]).astype("f4")
         weights = np.sqrt(fields["emphasis"])
         metric.centres = fields["centre"].copy()
-        metric.gains = weights / np.where(fields["use"] == Use.NUMBER, fields["spread"], math.inf)
+        metric.gains = weights / np.where(
+            fields["use"] == Use.NUMBER.value, fields["spread"], math.inf
+        )
         metric.limits = min(self.spec.clip, FARTHEST) * weights
         metric.scaled = np.zeros(len(fields), np.float32)
         blends = np.where(fields["whole"], Blend.ROUNDED, Blend.BETWEEN)

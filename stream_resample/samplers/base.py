@@ -186,7 +186,7 @@ class Sampler(Parameters, base.Base):
 
         With `majority`, that class is sampled from the first event, and no other ever is.
         """
-        self._pipeline.trust_counts(majority)
+        self._pipeline.trust_counts([] if majority is None else [majority])
 
     def trust_sizes(self, sizes: Mapping[Any, int]) -> None:
         """For a sampler with a `size`: how many events of each class its stream will have."""

@@ -12,10 +12,9 @@ from stream_resample.options import Mix
 from stream_resample.pipeline.offline import Dataset, generator
 from stream_resample.pipeline.rule import Filled, Grow, Learn, RuleSpec, Score, Side, no_score
 from stream_resample.samplers.method import Method
+from stream_resample.selection.roles import STRAYS
 from stream_resample.selection.strata import Budget, Choice, Selection, Strata
 from stream_resample.selection.synthesis import Synthesis, interpolate, learn_weight
-
-_FEW_TO_GROW = 6  # as imbalanced-learn's SMOTE needs
 
 
 @inlined
@@ -66,6 +65,6 @@ class OverSampler(Method):
 def shortfalls(strata: Strata, mix: float) -> Array:
     """By class. Each minority class grows, as in imbalanced-learn, but for a few stray labels."""
     sizes = strata.sizes
-    stray = sizes < min(_FEW_TO_GROW, sizes[strata.protected].max() / 10)
+    stray = sizes < min(STRAYS, sizes[strata.protected].max() / 10)
     target = math.floor(sizes.max() / mix + 1e-9)
     return np.maximum(target - sizes, 0) * (strata.protected & ~stray)  # type: ignore[no-any-return]

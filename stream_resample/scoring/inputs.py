@@ -37,7 +37,7 @@ class ModelInputs(NamedTuple):
         step = math.ceil(len(rows) / RESERVOIR_SIZE)
         sample = FieldSample(rows[::step], truth[::step] > 0, rows[:0], rows[:0])
         fields = infer_fields(sample, declared, True, Leave.ALL)
-        used = (fields["use"] != Use.CLOCK) & np.isfinite(rows).any(axis=0)
+        used = (fields["use"] != Use.CLOCK.value) & np.isfinite(rows).any(axis=0)
         order = np.lexsort((declared["order"], fields["order"]))
         columns = order[used[order]]
         return cls(

@@ -44,7 +44,7 @@ def fit_score(
     scores = ratio_weight * ratios
     if minority.sum() >= 2:
         # Unclipped numbers are unscaled too, and a penalty on their weights would mean nothing.
-        numbers = np.flatnonzero((fields["use"] == Use.NUMBER) & (clip < math.inf))
+        numbers = np.flatnonzero((fields["use"] == Use.NUMBER.value) & (clip < math.inf))
         # In an order that the fields' names and places do not affect, so neither does rounding.
         numbers = numbers[np.lexsort((fields["order"][numbers], -fields["emphasis"][numbers]))]
         numbers = numbers[:_LINEAR_FIELDS]

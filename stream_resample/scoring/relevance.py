@@ -18,10 +18,10 @@ _BASELINE = 0.2  # so that a field that matters only along with others still cou
 
 def emphasised(fields: Array, minority: Array, majority: Array) -> Array:
     """`fields`, with an emphasis from 0 to 1 that grows with how two samples of rows differ."""
-    used = (fields["use"] > Use.ABSENT) & (fields["use"] < Use.CLOCK)
+    used = (fields["use"] > Use.ABSENT.value) & (fields["use"] < Use.CLOCK.value)
     if not (len(minority) and len(majority) and used.any()):
         return fields
-    numeric = fields["use"] == Use.NUMBER
+    numeric = fields["use"] == Use.NUMBER.value
     missing = np.where(numeric, fields["centre"], -math.inf)
     limits = np.where(numeric, TEXT, math.inf)
     samples = [

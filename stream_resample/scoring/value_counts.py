@@ -34,7 +34,7 @@ class ValueCounts(Struct):
             self.counts, self.totals = counts, enlarged(self.totals, (width, 2))
 
     def choose(self, fields: Array) -> None:
-        counted = np.flatnonzero((fields["use"] == Use.CATEGORY) | fields["has_gaps"])
+        counted = np.flatnonzero((fields["use"] == Use.CATEGORY.value) | fields["has_gaps"])
         self.columns = counted[np.argsort(fields["order"][counted], kind="stable")]
 
     def forget(self) -> None:

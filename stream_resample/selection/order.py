@@ -10,12 +10,7 @@ from stream_resample.events.labels import UNLABELLED, Labels
 from stream_resample.kernels.balance import new_balance
 from stream_resample.kernels.structs import Array, enlarged
 from stream_resample.options import Options
-from stream_resample.selection.roles import (
-    RolePolicy,
-    check_both_sides,
-    leads,
-    spans_of_equal_roles,
-)
+from stream_resample.selection.roles import RolePolicy, leads, spans_of_equal_roles
 
 _RUN = 3  # fewer minority events in a row are scattered
 _SCATTERED_SHARE = 0.02
@@ -30,7 +25,7 @@ class LabelOrder:
     """Takes the labels in their order, in constant memory."""
 
     def __init__(self, options: Options) -> None:
-        self.labels = Labels(options.unlabelled)
+        self.labels = Labels(options.unlabelled, options.minority)
         self.policy = RolePolicy(options.minority)
         self.unlabelled = 0
         self._balance = new_balance(options.window)
@@ -74,12 +69,19 @@ class LabelOrder:
 
     @property
     def is_grouped(self) -> bool:
-        """Whether the minority stands in blocks. Bursts among scattered events do not count."""
-        events, minority = int(self.sizes.sum()), int(self.sizes[self.protected].sum())
-        if events < _FEWEST_EVENTS or not _FEWEST_MINORITY <= minority < events:
+        """Whether the minority stands in blocks. Bursts among scattered events do not count.
+
+        A block at the very end does, since nothing is left to balance it.
+        """
+        events, sizes = int(self.sizes.sum()), self.sizes[self.protected]
+        minority = int(sizes.sum() if self.policy.named else sizes.max(initial=0))
+        if events < _FEWEST_EVENTS or not _FEWEST_MINORITY <= minority <= events * 2 / 3:
             return False
         scattered, runs, following = self._gaps[0 if self.policy.named else self.sizes.argmax()]
+        if events - following >= max(minority / 2, _LONG_RUN):
+            return True
         runs += events - following >= _RUN
+        scattered -= sizes.sum() - minority  # strays may stand anywhere
         few_scattered = scattered <= max(runs, _SCATTERED_SHARE * minority)
         far_apart = runs <= 2 or minority >= _LONG_RUN * runs or events >= _LONG_GAP * runs
         return bool(runs and few_scattered and far_apart and scattered < minority / 4)
@@ -96,7 +98,7 @@ class LabelOrder:
 
     def check(self) -> None:
         """Refuse labels that, counted to their end, do not fit the options."""
-        check_both_sides(self.labels.names, self.sizes, self.unlabelled)
+        self.policy.check_both_sides(self.labels.names, self.sizes, self.unlabelled)
         self.policy.check_minority(self.labels.names, self.sizes, 1)
 
     def is_minority(self, y: Any) -> Array:

@@ -2,7 +2,7 @@
 
 Unless `minority` is named, only the largest class is ever sampled, so a stray or rare label cannot
 take protection from another. To become the majority, it must lead by more than chance, and by more
-than a burst of the true minority could. Labels 0 and -1 are spared the second test.
+than a burst of the true minority could. 0, -1 and words like "legit" skip the second test.
 """
 
 import difflib
@@ -23,7 +23,11 @@ from stream_resample.spelling import label_identity
 _CLEAR_LEAD = 4.0  # standard deviations
 _BURST = 1024  # the longest run of the minority that is allowed for
 _MAKE_UP = 8  # times its worst setback, which may have been the true state of the stream
-_USUAL_LABELS = (0, -1)
+_USUAL_LABELS = (0, -1, "legit", "legitimate", "genuine", "normal", "benign", "ok", "no")
+_UNUSUAL_WORDS = ("fraud", "fraudulent", "chargeback", "yes")
+_UNUSUAL_LABELS = (1, *_UNUSUAL_WORDS)
+STRAYS = 10  # a label with fewer events may be a typing mistake
+_DWARFED = 50  # times as many events, in a class that such a label must not expose
 
 # A stream's `minority` is a mistake if it is unseen after so many events, beside a rare class of:
 _PATIENCE, _RIVALS = 20_000, 100
@@ -34,8 +38,8 @@ class Presumption(enum.IntEnum):
     """What a class's label says about its role, before any counting."""
 
     NONE = 0
-    USUAL = 1  # 0 or -1
-    UNUSUAL = 2  # 1, beside one of those
+    USUAL = 1  # such as 0
+    UNUSUAL = 2  # such as 1, beside a usual one
     LOOKALIKE = 3  # what a name in `minority` may have been meant for
     MINORITY = 4
     MAJORITY = 5
@@ -63,7 +67,7 @@ class RolePolicy:
     def __init__(self, minority: Sequence[Hashable] | None) -> None:
         self._given = minority or ()
         self.named = set(map(label_identity, self._given))
-        self.counted_majority: Any = None
+        self.counted_majority: list[Any] = []  # identities
         self.is_checked_by_caller = False
 
     def describe(self, labels: Labels, balance: ClassBalance, start: int = 0) -> None:
@@ -77,9 +81,12 @@ class RolePolicy:
 
     def protected(self, labels: Labels, sizes: Array) -> Array:
         """The roles in a finished data set, by class."""
-        if self.named:
-            return np.array([label_identity(label) in self.named for label in labels.names], bool)
         largest = sizes == sizes.max(initial=0)
+        if self.named:
+            named = np.array([label_identity(label) in self.named for label in labels.names], bool)
+            events = sizes[named].sum()
+            named |= ~largest & (sizes > _DWARFED * events) & (events < STRAYS)
+            return named
         return ~largest if largest.sum() == 1 < len(sizes) else np.ones(len(sizes), bool)
 
     def is_doubtful(self, labels: Labels) -> bool:
@@ -90,10 +97,27 @@ class RolePolicy:
         """Raise if the labels so far are plainly not what the options say."""
         if self.is_checked_by_caller:
             return
-        if len(sizes) == 1 and sizes[0] >= _RIVALS and unlabelled >= _PATIENCE:
-            check_both_sides(names, sizes, unlabelled)
-        if sizes.sum() >= _PATIENCE_FOR_LOOKALIKES:
-            self.check_minority(names, sizes, _RIVALS if sizes.sum() >= _PATIENCE else math.inf)
+        labelled = sizes.sum()
+        about_to_be_sampled = len(sizes) > 1 and labelled >= _BURST / 2
+        if about_to_be_sampled or (labelled >= _RIVALS and unlabelled >= _PATIENCE):
+            self.check_both_sides(names, sizes, unlabelled)
+        if labelled >= _PATIENCE_FOR_LOOKALIKES:
+            self.check_minority(names, sizes, _RIVALS if labelled >= _PATIENCE else math.inf)
+
+    def check_both_sides(self, names: Sequence[Any], sizes: Array, unlabelled: int) -> None:
+        """Refuse a label that is 1 or else empty, whose sample would be the minority alone."""
+        if not 0 < sizes.sum() < unlabelled:
+            return
+        name, most, labelled = names[int(sizes.argmax())], sizes.max(), sizes.sum()
+        is_alone = len(names) == 1 and label_identity(name) not in _USUAL_LABELS
+        among_strays = label_identity(name) in _UNUSUAL_LABELS and most > 2 * (labelled - most)
+        if is_alone or (among_strays and not self.named):
+            raise ResampleError(
+                f"{most:,} of {labelled:,} labelled events are {name!r}, and {unlabelled:,} have "
+                "no label; if no label means legitimate, pass --default-label 0 (in Python, "
+                "default_label=0 to a connector, or fill the labels in)"
+                + ("" if is_alone else "; if not, name the minority")
+            )
 
     def check_minority(self, names: Sequence[Any], sizes: Array, rivals: float) -> None:
         """Raise if no named label is among these, though a smaller class has `rivals` events."""
@@ -106,31 +130,20 @@ class RolePolicy:
                 raise SettingsError(f"no event has the minority label {self._given[0]!r}; {hint}")
 
     def _presumption(self, identity: Any) -> Presumption:
-        if self.counted_majority is not None:
-            is_majority = (
-                identity not in self.named if self.named else identity == self.counted_majority
-            )
+        if self.counted_majority:
+            is_majority = identity in self.counted_majority
             return Presumption.MAJORITY if is_majority else Presumption.MINORITY
         if not self.named:
-            unusual = Presumption.UNUSUAL if identity == 1 else Presumption.NONE
+            unusual = Presumption.UNUSUAL if identity in _UNUSUAL_LABELS else Presumption.NONE
             return Presumption.USUAL if identity in _USUAL_LABELS else unusual
         if identity in self.named:
             return Presumption.MINORITY
         if any(self.named | {identity} == {usual, 1} for usual in _USUAL_LABELS):
             return Presumption.MAJORITY
         words = [name for name in self.named if isinstance(name, str)]
-        alike = isinstance(identity, str) and difflib.get_close_matches(identity, words)
-        return Presumption.LOOKALIKE if alike else Presumption.NONE
-
-
-def check_both_sides(names: Sequence[Any], sizes: Array, unlabelled: int) -> None:
-    """Refuse a label that is 1 or else empty, whose sample would be the minority alone."""
-    if len(names) == 1 and unlabelled > sizes[0] and label_identity(names[0]) not in _USUAL_LABELS:
-        raise ResampleError(
-            f"all {sizes[0]:,} labelled events are {names[0]!r}, and {unlabelled:,} have no label; "
-            "if no label means legitimate, pass --default-label 0 (in Python, default_label=0 to "
-            "a connector, or fill the labels in)"
-        )
+        if isinstance(identity, str) and difflib.get_close_matches(identity, words):
+            return Presumption.LOOKALIKE
+        return Presumption.UNUSUAL if identity in _UNUSUAL_WORDS else Presumption.NONE
 
 
 def spans_of_equal_roles(balance: ClassBalance, codes: Array) -> Iterator[tuple[slice, Roles]]:
@@ -172,10 +185,11 @@ def count_arrival(balance: ClassBalance, code: int) -> None:
 @compiled
 def _review_roles(balance: ClassBalance) -> None:
     classes = balance.classes
-    largest, runner_up, named_seen, usual_seen = 0, -1, 0, False
+    largest, runner_up, named_seen, named_events, usual_seen = 0, -1, 0, 0, False
     for code in range(len(classes)):
         counts = classes[code]
         named_seen += counts.seen > 0 and counts.presumption == Presumption.MINORITY
+        named_events += counts.seen * (counts.presumption == Presumption.MINORITY)
         usual_seen |= counts.seen > 0 and counts.presumption == Presumption.USUAL
         if counts.seen > classes[largest].seen:
             largest, runner_up = code, largest
@@ -193,8 +207,12 @@ def _review_roles(balance: ClassBalance) -> None:
             counts.presumption == Presumption.LOOKALIKE and named_seen < balance.named
         ):
             majority = False
-        elif counts.presumption == Presumption.MAJORITY or named_seen:
+        elif counts.presumption == Presumption.MAJORITY or named_events >= STRAYS:
             majority = True
+        elif named_seen:  # perhaps only on a mistyped event, beside the class that was meant
+            dwarfs = counts.seen > _DWARFED * named_events
+            may_be_meant = dwarfs or counts.presumption != Presumption.NONE
+            majority = code == largest or balance.classes_seen == 2 or not may_be_meant
         else:
             majority = lead > 0 and (
                 not counts.minority or _proved(balance, code, rival, usual_seen)

@@ -80,6 +80,15 @@ def test_grouped_words_with_bad_and_unlabelled_rows(cli, suffix, small_chunks):
     assert piped.stdout == Path("out.csv").read_text()
 
 
+@pytest.mark.parametrize("first", [False, True])
+def test_strays_and_rows_out_of_place_do_not_hide_the_grouping(cli, first):
+    y = np.sort(Y)[:: -1 if first else 1].copy()
+    y[1000:39_000:950] = 7 if first else 1
+    sample, summary, _ = sample_of(cli, TABLE.assign(y=y), "--method", "random")
+    assert summary["order"] == "interleaved"
+    assert (sample["y"] == 0).sum() == pytest.approx((y > 0).sum(), rel=0.15)
+
+
 def test_a_file_in_time_order_is_a_stream_bursts_and_all(cli):
     y = Y.copy()
     y[:800] = y[20_000:23_000] = 1
@@ -91,7 +100,7 @@ def test_a_file_in_time_order_is_a_stream_bursts_and_all(cli):
 @pytest.mark.parametrize(
     "labels",
     [
-        np.where(Y[:700], "fraud", "legit"),  # too short for a stream to be sure
+        np.where(Y[:700], "bad", "good"),  # too short for a stream to be sure
         1 - Y[:5000],  # 0 is rare
         np.concatenate([Y[:3000], 1 - Y[3000:]]),  # and opens the file
     ],

@@ -139,3 +139,32 @@ def test_a_data_set_sorted_by_a_feature_still_uses_it():
     order, sampler = np.argsort(X[:, 0]), sr.EditedNearestNeighbours()
     sampler.fit_resample(np.column_stack([X[order], np.arange(1000) * 1.5]), y[order])
     assert [field.use for field in sampler.fields_.values()] == ["number"] * 4 + ["unused"]
+
+
+def test_a_clock_is_used_if_its_absence_tells_the_classes_apart():
+    X, y = blobs(4000, (0.95, 0.05))
+    clock = np.arange(len(y), dtype=float)
+    sampler = sr.SoftNearMiss()
+    sampler.resample_many(np.column_stack([X[:, 0], clock, np.where(y, np.nan, clock)]), y)
+    assert [field.use for field in sampler.fields.values()] == ["number", "unused", "number"]
+
+
+def test_a_field_in_categorical_is_used_beside_the_features():
+    sampler = sr.TomekLinks(features=["amount"], categorical="items")
+    sampler.resample_many(*transactions(300))
+    assert {name: field.use for name, field in sampler.fields.items()} == {
+        "amount": "number",
+        "items": "category",
+    }
+
+
+def test_a_name_is_a_mistake_only_if_it_closely_resembles_a_field():
+    events, labels = [{"charge_id": i, "leak": i % 2} for i in range(100)], [0, 1] * 50
+    assert one_by_one(sr.TomekLinks(ignore="chargeback_id"), events, labels)
+    with pytest.raises(sr.SettingsError, match="is_leak"):
+        one_by_one(sr.TomekLinks(ignore="is_leak"), events, labels)
+
+
+def test_a_repeated_column_is_named():
+    with pytest.raises(sr.BadEventError, match="'a' 2 times"):
+        sr.TomekLinks().resample_many(pd.DataFrame([[1, 2]], columns=["a", "a"]), [0])

@@ -95,7 +95,7 @@ def test_minority_names_a_class_in_any_spelling(name, labels):
     assert sampler.counts[1].dropped == 0 < sampler.counts[0].dropped
 
 
-@pytest.mark.parametrize("majority", [0, -1, False])
+@pytest.mark.parametrize("majority", [0, -1, False, "Legit"])
 def test_0_and_1_need_no_warm_up(majority):
     kept = sr.RandomUnderSampler(seed=0).resample_many(np.zeros((5000, 0)), [majority] * 5000)
     assert len(kept) < 50
@@ -140,6 +140,45 @@ def test_a_label_of_one_or_nothing_is_refused():
             call(labels[:, None], labels)
 
 
+@pytest.mark.parametrize("rate", [0.02, 0.4])
+@pytest.mark.parametrize(("word", "stray"), [("1", "0"), ("Fraud", "frd")])
+def test_strays_do_not_hide_a_label_of_one_or_nothing(word, stray, rate):
+    X, y = blobs(40_000, (1 - rate, rate))
+    labels = np.where(y, word, "")
+    labels[[3, 900]] = stray
+    sampler = sr.RandomUnderSampler(seed=0)
+    for call in (sampler.fit_resample, lambda X, y: one_by_one(sampler, records(X), y)):
+        with pytest.raises(sr.ResampleError, match="default-label 0"):
+            call(X, labels)
+    assert sampler.counts[word].dropped == 0
+
+
+@each(["random", "soft-nearmiss", "enn", "chain"])
+def test_a_stray_that_bears_the_named_minority_exposes_no_class(new):
+    X, y = blobs(6000, (0.95, 0.05))
+    labels = np.where(y, "fraud", "legit")
+    labels[np.flatnonzero(y == 0)[:2]] = "frod"
+    sampler = new(minority="frod", window=300)
+    sampler.resample_many(X, labels)
+    assert sampler.counts["fraud"].dropped == 0 < sampler.counts["legit"].dropped
+    assert np.sum(new(minority="frod").fit_resample(X, labels)[1] == "fraud") >= y.sum()
+
+
+def test_a_missing_word_that_minority_names_is_a_class():
+    X, y = blobs(2000, (0.95, 0.05))
+    sampler = sr.RandomUnderSampler(minority="NA", seed=0)
+    sampler.resample_many(X, [*np.where(y, "NA", "EU")[:-1], None])
+    assert sampler.counts["NA"].kept == y[:-1].sum()
+    assert sampler.counts["EU"].dropped > 0
+
+
+def test_a_typing_mistake_is_not_over_sampled():
+    X, y = blobs(3000, (0.95, 0.05))
+    labels = np.where(y, "fraud", "legit")
+    labels[np.flatnonzero(y == 0)[:8]] = "legti"
+    assert np.sum(sr.SMOTE().fit_resample(X, labels)[1] == "legti") == 8
+
+
 @every_sampler
 def test_fit_resample_protects_what_a_stream_protects(new):
     X, y = blobs(900, (0.75, 0.25))
@@ -152,3 +191,14 @@ def test_fit_resample_protects_what_a_stream_protects(new):
     assert sampler.counts.prior == pytest.approx(math.log(np.mean(y > 0) / np.mean(y == 0)))
     assert sampler.counts[0].kept == kept[0]
     assert sampler.counts[1].synthetic == kept[1] - np.sum(y == 1)
+
+
+def test_a_saved_class_that_a_missing_word_names_stays_a_class():
+    X, y = blobs(2000, (0.95, 0.05))
+    sampler = sr.RandomUnderSampler(minority="fraud", seed=0)
+    sampler.resample_many(X, np.where(y, "fraud", "nope"))
+    saved = sampler.snapshot()
+    saved.tree["labels"] = [name.replace("nope", "None") for name in saved.tree["labels"]]
+    sampler.restore(saved)
+    sampler.resample_many(X, np.where(y, "fraud", "None"))
+    assert sampler.counts["None"].seen == 2 * np.sum(y == 0)

@@ -34,7 +34,7 @@ def _from_format_1(tree: Tree, steps: Sequence[Options]) -> Tree:
     return {
         "next_index": tree["next_index"],
         "labels": [label for _, label in classes.values()],
-        "counted_majority": None,
+        "counted_majority": [],
         "encoder": {
             "fields": fields,
             "openings": [[f[0], []] for f in fields if f[1] == Kind.NUMBER and not f[3]],

@@ -49,6 +49,9 @@ def restore(pipeline: Pipeline, tree: Tree) -> None:
     for stage, saved in zip(pipeline.stages, tree["stages"], strict=True):
         _restore_stage(stage, saved)
     pipeline.policy.describe(pipeline.labels, pipeline.balance)
+    # Format 1 let a word such as "None" name a class. It still does, if the stream needs it to.
+    names, sizes = pipeline.labels.names, pipeline.balance.classes["seen"]
+    pipeline.labels.keep_as_classes([names[int(sizes.argmax())]] if len(names) > 2 else names)
     pipeline.next_index = tree["next_index"]
     pipeline.unlabelled = pipeline.next_index - pipeline.balance.arrived
 
