@@ -155,11 +155,11 @@ class FeatureEncoder:
                 self.openings[name] = []
         self._index_fields()
 
-    def note_opening(self, name: Hashable, number: float) -> None:
-        """Take one more value of a field that is in `openings`."""
+    def note_opening(self, name: Hashable, numbers: list[float]) -> None:
+        """Take more values of a field that is in `openings`. Only the last may end the opening."""
         values = self.openings[name]
-        values.append(number)
-        is_text = abs(number) >= TEXT
+        values += numbers
+        is_text = abs(values[-1]) >= TEXT
         if is_text or len(values) == OPENING:
             del self.openings[name]
             if not (is_text or all(map(float.is_integer, values))):
@@ -211,7 +211,7 @@ class FeatureEncoder:
         numbers = memoryview(row).cast("d")
         for name in names:
             if math.isfinite(number := numbers[self.columns[name]]):
-                self.note_opening(name, number)
+                self.note_opening(name, [number])
 
     def _expect_more_like(self, x: Mapping[Any, Any]) -> None:
         """Let events with these fields and these types of values take the quick way."""

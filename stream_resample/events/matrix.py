@@ -13,6 +13,7 @@ from stream_resample.errors import BadEventError
 from stream_resample.events.encoder import OPENING, FeatureEncoder, not_a_number
 from stream_resample.events.tables import Column, Table
 from stream_resample.events.values import Kind, read
+from stream_resample.kernels.metric import TEXT
 from stream_resample.kernels.structs import Array
 
 _NAN = struct.pack("d", math.nan)
@@ -110,11 +111,12 @@ def _note_opening(encoder: FeatureEncoder, name: Hashable, numbers: Array) -> in
     rows = np.flatnonzero(np.isfinite(numbers[:OPENING]))
     if len(rows) < OPENING:
         rows = np.flatnonzero(np.isfinite(numbers))[:OPENING]
-    for row, number in zip(rows.tolist(), numbers[rows].tolist(), strict=True):
-        encoder.note_opening(name, float(number))
-        if name not in encoder.openings:
-            return int(row + 1)
-    return len(numbers)
+    rows = rows[: OPENING - len(encoder.openings[name])]
+    text = np.flatnonzero(np.abs(numbers[rows], dtype=float) >= TEXT)
+    rows = rows[: text[0] + 1] if len(text) else rows
+    if len(rows):
+        encoder.note_opening(name, numbers[rows].astype(float).tolist())
+    return len(numbers) if name in encoder.openings else int(rows[-1] + 1)
 
 
 def _times(encoder: FeatureEncoder, columns: Mapping[Hashable, Column], count: int) -> Array:
