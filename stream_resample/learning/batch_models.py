@@ -21,8 +21,8 @@ _LEAST_PROBABILITY = 1e-4  # a forest says 0, whose logarithm would decide any c
 class BatchModel:
     """Any classifier, or a pipeline that ends in one. It is trained with weights.
 
-    The weights undo the sampling within each class, and `offsets` undo it between the classes:
-    weights in the hundreds make most learners unstable.
+    Weights in the hundreds make most learners unstable. So they undo only how the sampling varies
+    from row to row, and `offsets` undo the rest.
     """
 
     grew_trees = True
@@ -32,10 +32,7 @@ class BatchModel:
         self.offsets = np.zeros(2)
 
     def fit(self, sample: DrawnSample, **params: Any) -> None:
-        codes, weight = sample.codes, sample.real_weight
-        rates = np.bincount(codes, sample.base_weight) / np.bincount(codes, weight)
-        self.offsets = -np.log(rates)
-        weight = weight * rates[codes]
+        weight, self.offsets = _weights_and_offsets(sample)
         if "sample_weight" not in inspect.signature(self.last_step.fit).parameters:
             # Rows are repeated or left out instead, in proportion to their weights.
             marks = np.arange(len(weight)) + 0.5
@@ -205,6 +202,17 @@ def library_of(estimator: Any) -> str | None:
     """The boosting library that an estimator, or a pipeline's last step, comes from."""
     packages = (kind.__module__.partition(".")[0] for kind in type(_last_step(estimator)).__mro__)
     return next((name for name in packages if name in _LIBRARIES), None)
+
+
+def _weights_and_offsets(sample: DrawnSample) -> tuple[Array, Array]:
+    codes = sample.codes
+    if codes.max() == 1 and sample.has_shift:
+        # Only the ratio of the two classes' weights at a point matters, so they can add up to 2.
+        usual = float(sample.shift.mean())
+        odds = np.exp((sample.shift - usual) * (2 * codes - 1))
+        return sample.base_weight * 2 / (1 + odds), np.array([0.0, -usual])
+    rates = np.bincount(codes, sample.base_weight) / np.bincount(codes, sample.real_weight)
+    return sample.real_weight * rates[codes], -np.log(rates)
 
 
 def _last_step(estimator: Any) -> Any:
