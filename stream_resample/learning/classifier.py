@@ -1,10 +1,9 @@
 from __future__ import annotations
 
-import copy
 import inspect
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 from river import base, utils
 
@@ -12,6 +11,7 @@ from stream_resample.errors import SettingsError
 from stream_resample.events.containers import features_table
 from stream_resample.events.labels import checked_weight
 from stream_resample.learning.calibration import Calibrator
+from stream_resample.learning.cloning import WholeClones
 from stream_resample.sample import Sample
 from stream_resample.samplers.base import Sampler
 from stream_resample.spelling import label_identity
@@ -21,7 +21,7 @@ _IGNORE_WEIGHTS = {"ARFClassifier", "SRPClassifier"}
 _NEVER = 2**62
 
 
-class ResampledClassifier(base.Wrapper[Any], base.Classifier):
+class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
     """Train a river classifier on what a sampler emits, and score events of the real stream.
 
     Parameters
@@ -115,15 +115,6 @@ class ResampledClassifier(base.Wrapper[Any], base.Classifier):
         return utils.dataframe.to_native_series(
             labels, name=None, like=utils.dataframe.into_frame(X)
         )
-
-    def clone(
-        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
-    ) -> Self:
-        if not include_attributes:
-            return super().clone(new_params)
-        if new_params:
-            raise SettingsError("a trained model cannot be cloned with other parameters")
-        return copy.deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_auditing"}

@@ -195,7 +195,7 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
         held_out = [
             (self._held_out_log_odds(fold, params), fold.codes, fold.weight)
             for fold in folds
-            if len(np.unique(fold.training.codes)) == len(self.classes_)
+            if np.bincount(fold.training.codes, fold.training.base_weight, len(self.classes_)).all()
         ]
         if not held_out:
             return

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
 import threading
@@ -20,6 +19,7 @@ from stream_resample.events.fields import declared_fields
 from stream_resample.events.labels import UNLABELLED, Labels, checked_weight
 from stream_resample.events.matrix import encode_table
 from stream_resample.kernels.structs import Array
+from stream_resample.learning.cloning import WholeClones
 from stream_resample.learning.refitter import Refitter
 from stream_resample.learning.tracking import track_many
 from stream_resample.pipeline.intake import take_in
@@ -47,7 +47,7 @@ def _exclusive(method: Method) -> Method:
     return cast(Method, locked)
 
 
-class RefitClassifier(base.Classifier):
+class RefitClassifier(WholeClones, base.Classifier):
     """Sample the stream, keep the latest of the sample, and refit a batch model on it as it grows.
 
     It takes raw events: text, nested fields and missing values too. It tells the minority from the
@@ -199,15 +199,6 @@ class RefitClassifier(base.Classifier):
         except (LookupError, TypeError, ValueError) as error:
             raise SavedStateError(f"this is not a saved {cls.__name__}: {error!r}") from error
         return model
-
-    def clone(
-        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
-    ) -> Self:
-        if not include_attributes:
-            return super().clone(new_params)
-        if new_params:
-            raise SettingsError("a trained model cannot be cloned with other parameters")
-        return copy.deepcopy(self)
 
     @_exclusive
     def __getstate__(self) -> dict[str, Any]:
