@@ -13,7 +13,8 @@ from .waits import Cause
 
 POLL_SECONDS = 0.1
 FIRST_PORTION = 32
-LARGEST_PORTION = 500  # so that its decoded events stay in the processor's cache
+LARGEST_PORTION = 2000
+LARGEST_DECODED_PORTION = 500  # so that its events stay in the processor's cache
 SECONDS_PER_PORTION = 0.25
 SECONDS_BETWEEN_INSPECTIONS = 5
 RECORDS_TO_LOOK_BACK = 10  # past the markers of transactions
@@ -90,14 +91,15 @@ class Feed:
         marks = self._reader.high_watermarks(self._reading)
         return {p: max(marks.get(p, 0) - offset, 0) for p, offset in self.positions.items()}
 
-    def poll(self, timeout: float = POLL_SECONDS) -> Fetched | None:
+    def poll(self, timeout: float = POLL_SECONDS, decodes_all: bool = False) -> Fetched | None:
         busy = time.monotonic() - self._handed_out_at
         if not self._waiting:
             self._fetch(timeout)
         if not self._waiting:
             return None
         factor = 2 if busy < SECONDS_PER_PORTION else 0.5
-        self._portion = max(1, min(int(self._portion * factor), LARGEST_PORTION))
+        largest = min(LARGEST_PORTION, LARGEST_DECODED_PORTION) if decodes_all else LARGEST_PORTION
+        self._portion = max(1, min(int(self._portion * factor), largest))
         fetched = self._waiting.popleft()
         if len(fetched.values) > self._portion:
             self._waiting.appendleft(_tail(fetched, self._portion))

@@ -102,8 +102,9 @@ class EventCodec:
         try:
             if not self._is_plain or self.weight or max(map(len, values)) > MAX_EVENT_BYTES:
                 return None
-            given = map(self._take_label, map(self._parse_label, values))
-            labels = list(map(self._cached_label, given))
+            labels = list(map(self._take_label, map(self._parse_label, values)))
+            if set(map(type, labels)) != {int}:
+                labels = list(map(self._cached_label, labels))
         except (TypeError, ValueError, RecursionError):
             return None
         self.label_watch.proven = True

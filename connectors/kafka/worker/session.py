@@ -60,7 +60,7 @@ class Session:
         return self._extent
 
     def work(self) -> None:
-        stopping = self._job.stopping
+        stopping, reads_features = self._job.stopping, self._job.template.clone().reads_features
         while not stopping.is_set():
             if not self._owns_its_partitions():
                 continue
@@ -76,7 +76,7 @@ class Session:
             timeout = min(self._seconds_until_commit(), POLL_SECONDS)
             if self._buffer_is_full():
                 stopping.wait(timeout)
-            elif fetched := self._feed.poll(timeout):
+            elif fetched := self._feed.poll(timeout, reads_features):
                 self._partitions[fetched.partition].process(fetched)
         if self._assignment and self._member.poll() is self._assignment:
             self._commit()

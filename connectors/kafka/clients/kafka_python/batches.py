@@ -61,9 +61,13 @@ class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
             places.append(place)
             length, at = decode_varint(data, place)
             place = at + length
-            _, at = decode_varint(data, at + 1)  # the timestamp, after a byte of attributes
-            _, at = decode_varint(data, at)  # the offset
-            length, at = decode_varint(data, at)  # of the key, -1 for none
+            at += 1  # a byte of attributes
+            while data[at] > 0x7F:  # the timestamp and the offset, stepped over and not decoded
+                at += 1
+            at += 1
+            while data[at] > 0x7F:
+                at += 1
+            length, at = decode_varint(data, at + 1)  # of the key, -1 for none
             length, at = decode_varint(data, at + length if length > 0 else at)
             values.append(data[at : at + length] if length >= 0 else None)
 
