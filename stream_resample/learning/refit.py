@@ -275,6 +275,12 @@ class RefitClassifier(WholeClones, base.Classifier):
         yield {}
 
 
+def guided_by_model(sampler: Sampler) -> Sampler:
+    """A copy for a `RefitClassifier`, whose scores then take the place of any pilot's."""
+    has_pilot = isinstance(sampler, GuidedUnderSampler) and sampler.score is None
+    return sampler.clone({"score": OWN_SCORE} if has_pilot and not sampler.lookahead else {})
+
+
 _PARAMETERS = ("sampler", "estimator", "size", "growth")
 
 

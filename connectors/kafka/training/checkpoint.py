@@ -13,6 +13,7 @@ import msgspec
 
 from stream_resample.atomic import replacing
 from stream_resample.errors import SavedStateError
+from stream_resample.learning.refit import RefitClassifier
 
 from .. import envelope
 from .model import TopicClassifier
@@ -20,12 +21,14 @@ from .scoreboard import Scoreboard
 
 MARK = b"SRKTRAIN"
 
+Model = TopicClassifier | RefitClassifier
+
 
 @dataclass
 class Training:
     """`model` has had `events` labelled events: those before `positions`, each once."""
 
-    model: TopicClassifier
+    model: Model
     setup: dict[str, Any]  # the topic, how its events are read, and the kind of model
     positions: dict[int, int] = field(default_factory=dict)
     events: int = 0
@@ -48,7 +51,9 @@ class Checkpoint(msgspec.Struct):
     topic_id: str | None = None
 
 
-def pickled(model: TopicClassifier) -> bytes:
+def saved_model(model: Model) -> bytes:
+    if isinstance(model, RefitClassifier) and model.estimator is None:
+        return model.dumps()
     try:
         return pickle.dumps(model, protocol=5)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
@@ -65,7 +70,7 @@ def save_checkpoint(training: Training, path: Path) -> int:
         board.minority,
         list(board.truths),
         list(map(float, board.predictions)),
-        pickled(training.model),
+        saved_model(training.model),
         training.topic_id,
     )
     with replacing(path) as draft:
@@ -73,14 +78,15 @@ def save_checkpoint(training: Training, path: Path) -> int:
 
 
 def load_checkpoint(path: str | os.PathLike[str]) -> Training:
-    """Safe while training goes on. The model is a pickle, so load only files that you trust."""
+    """Safe while training goes on. Most models are pickles, so load only files that you trust."""
     try:
         body = envelope.body_of(MARK, Path(path).read_bytes(), "checkpoint")
         saved = msgspec.msgpack.decode(body, type=Checkpoint)
-        model = pickle.loads(saved.model)
+        is_pickle = saved.model.startswith(pickle.PROTO)
+        model = (pickle.loads if is_pickle else RefitClassifier.loads)(saved.model)
     except (SavedStateError, ImportError, AttributeError) as error:
         raise SavedStateError(f"cannot load {os.fspath(path)}: {error}") from None
-    if not isinstance(model, TopicClassifier):  # as the first release saved it
+    if not isinstance(model, Model):  # as the first release saved it
         model = TopicClassifier.around(model, saved.setup["label"], saved.setup["weight"])
     board = Scoreboard(saved.minority, saved.truths, saved.predictions)
     return Training(model, saved.setup, saved.positions, saved.events, board, saved.topic_id)

@@ -34,7 +34,7 @@ class Learner:
         self._codec = codec
         self._watch = watch
         self._strays = StrayGate(training.model.sampler, CLASSES_AT_ONCE)
-        self._is_binary = not training.model.classifier._multiclass
+        self._is_binary = not getattr(training.model, "classifier", training.model)._multiclass
 
     def process(self, fetched: Fetched) -> None:
         for row, value in enumerate(self._codec.values(fetched)):

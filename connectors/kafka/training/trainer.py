@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from river import base
 
 from stream_resample.errors import SavedStateError, SettingsError
-from stream_resample.evaluation.models import MODELS, build_model
+from stream_resample.evaluation.models import MODELS, build_model, refit_settings
 from stream_resample.learning.classifier import ResampledClassifier
+from stream_resample.learning.refit import RefitClassifier, guided_by_model
 from stream_resample.samplers.base import Sampler
 
 from ..clients import Clients
@@ -27,7 +28,7 @@ from ..monitor import Monitor
 from ..outages import Patience
 from ..settings import carried_over, check_complete, require_same_settings
 from ..stopping import StopFlag
-from .checkpoint import Training, load_checkpoint, pickled, save_checkpoint
+from .checkpoint import Model, Training, load_checkpoint, save_checkpoint, saved_model
 from .learner import Learner, default_model
 from .model import TopicClassifier
 
@@ -43,7 +44,8 @@ class KafkaTrainer:
     """Trains `model` on what `sampler` keeps, and resumes from `checkpoint` if that exists.
 
     The offsets live in the checkpoint and not in a consumer group, so they always match the model.
-    `model` is a river classifier, or a name as for `--model`. See docs/kafka-training.md.
+    `model` is a river or scikit-learn classifier, or a name as for `--model`. See
+    docs/kafka-training.md.
     """
 
     def __init__(
@@ -54,7 +56,7 @@ class KafkaTrainer:
         input: str,
         label: str,
         checkpoint: str | os.PathLike[str],
-        model: base.Classifier | str | None = None,
+        model: Any = None,
         weight: str | None = None,
         format: str = "json",
         event_model: type[BaseModel] | None = None,
@@ -77,18 +79,10 @@ class KafkaTrainer:
         )
         if not os.access(self._path.resolve().parent, os.W_OK):
             raise SettingsError(f"the folder of the checkpoint {self._path} cannot be written to")
-        classifier = _classifier(model, sampler)
-        # Described before it learns, as some of river's models then change their own parameters.
-        setup = {"input": input, **codec.settings, "model": _described(classifier)}
-        is_built_in = model is None or (isinstance(model, str) and model in MODELS)
-        resampled = TopicClassifier.around(
-            ResampledClassifier(sampler.clone(), classifier),
-            label,
-            weight,
-            sampler.categorical if is_built_in else None,
-        )
-        pickled(resampled)  # refuses, before any work, a model that cannot be saved
-        self.training = self._resume(Training(resampled, setup))
+        fresh, description = _fresh_model(model, sampler, label, weight)
+        saved_model(fresh)  # refuses, before any work, a model that cannot be saved
+        setup = {"input": input, **codec.settings, "model": description}
+        self.training = self._resume(Training(fresh, setup))
         self._learner = Learner(self.training, codec, self._watch)
 
     def run(self, *, stop_at_end: bool = False, flush: bool = True) -> Training:
@@ -196,8 +190,20 @@ class KafkaTrainer:
         self._saved_at = time.monotonic()
 
 
+def _fresh_model(model: Any, sampler: Sampler, label: str, weight: str | None) -> tuple[Model, str]:
+    """With its description, since some of river's models change their parameters as they learn."""
+    if (options := refit_settings(model)) is not None:
+        refit = RefitClassifier(guided_by_model(sampler), **options)
+        return refit, _described([RefitClassifier, refit.estimator, refit.size, refit.growth])
+    classifier = _classifier(model, sampler)
+    is_built_in = model is None or (isinstance(model, str) and model in MODELS)
+    resampled = ResampledClassifier(sampler.clone(), classifier)
+    categorical = sampler.categorical if is_built_in else None
+    return TopicClassifier.around(resampled, label, weight, categorical), _described(classifier)
+
+
 def _classifier(model: base.Classifier | str | None, sampler: Sampler) -> base.Classifier:
-    unused = (*(sampler.ignore or ()), *filter(None, [sampler.time]))
+    unused = (*(sampler.ignore or ()), *filter(None, [sampler.time]), *sampler.field_choice.scores)
     if model is None:
         return default_model(unused)
     return build_model(model, seed=sampler.seed, ignore=unused) if isinstance(model, str) else model
