@@ -5,12 +5,14 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable
 from contextlib import ExitStack
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from .file_options import PATH, file_options, progress_bar
+from .label_options import LateLabels, label_options
 from .sampler_options import (
     METHOD_HELP,
     SamplerSettings,
@@ -30,6 +32,7 @@ report_option = click.option("--report", type=PATH, metavar="OUT.html", help="Al
 @click.command("compare", context_settings={"show_default": True})
 @file_options
 @default_label_option
+@label_options("FILE")
 @report_option
 @click.option(
     "--method",
@@ -46,7 +49,12 @@ report_option = click.option("--report", type=PATH, metavar="OUT.html", help="Al
     "module:attribute for any river or scikit-learn classifier.",
 )
 @click.option("--seeds", type=click.IntRange(1), default=3, help="Runs of each sampler.")
-@click.option("--label-delay", default=0, help="Events that pass before a label is known.")
+@click.option(
+    "--label-delay",
+    default="0",
+    metavar="N|DURATION",
+    help="Events that pass before a label is known, or a time such as 30d.",
+)
 @click.option("--alert-budget", default=0.01, help="Share of events that can be looked at.")
 @click.option("--weight", metavar="COLUMN", help="Also show the share of this amount caught.")
 @click.option("--warm-up", default=0.2, help="Share of the file that is not scored.")
@@ -56,6 +64,7 @@ def command(
     source: str,
     label: str,
     default_label: Any,
+    late: LateLabels | None,
     options: ReadOptions,
     rejects: str | None,
     report: str | None,
@@ -82,12 +91,20 @@ def command(
     also_read = (*scores, *filter(None, [how["weight"]]))
     roles = dataclasses.replace(roles, reads_features=True, also_read=also_read)
     first_seed = settings.options.get("seed") or 0
+    join = None
+    if late:
+        if how["label_delay"] != "0":
+            raise click.UsageError("with --labels, --wait is the delay; leave out --label-delay")
+        join = late.file(roles.choice.time, options, rejects, report).read(label, source, options)
+        how["label_delay"] = timedelta(microseconds=join.wait)
     with ExitStack() as stack:
         on_bad_row = stack.enter_context(open_rejects(rejects))
-        reader = stack.enter_context(open_events(source, roles, options, on_bad_row))
+        reader = stack.enter_context(open_events(source, roles, options, on_bad_row, join))
         title = f"Samplers compared on {'stdin' if source == '-' else Path(source).name}"
         how |= {**budgets, "seeds": range(first_seed, first_seed + seeds)}
         run_comparison(reader.pairs(ignored=True), samplers, report, title, **how)
+    if reader.joiner:
+        click.echo(reader.joiner.summary, err=True)
     if reader.rows_rejected:
         click.echo(f"Rejected: {reader.rows_rejected:,} rows, now in {rejects}.", err=True)
 

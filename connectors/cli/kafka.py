@@ -5,12 +5,14 @@ from typing import Any
 import click
 
 from .kafka_options import cluster_options, input_options, run_options, running
+from .label_options import LateLabels, label_options
 from .sampler_options import sampler_options
 
 
 @click.command("kafka")
 @cluster_options
 @input_options
+@label_options("TOPIC")
 @click.option("--output", required=True, metavar="TOPIC", help="For kept and synthetic events.")
 @click.option("--group", required=True, metavar="NAME", help="Workers in one group share the work.")
 @click.option(
@@ -30,7 +32,12 @@ from .sampler_options import sampler_options
 @run_options
 @sampler_options
 def command(
-    stop_at_end: bool, no_flush: bool, metrics_port: int | None, metrics_host: str, **job: Any
+    late: LateLabels | None,
+    stop_at_end: bool,
+    no_flush: bool,
+    metrics_port: int | None,
+    metrics_host: str,
+    **job: Any,
 ) -> None:
     """Resample one Kafka topic into another, exactly once.
 
@@ -39,6 +46,6 @@ def command(
     """
     from ..kafka import KafkaResampler
 
-    worker = KafkaResampler(**job)
+    worker = KafkaResampler(labels=late.topic(job["sampler"].time) if late else None, **job)
     with running(worker, metrics_port, metrics_host):
         worker.run(stop_at_end=stop_at_end, flush=not no_flush)

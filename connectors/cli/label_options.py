@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from stream_resample.late_labels.join import LabelJoin
 
     from ..files import LabelFile, ReadOptions
+    from ..kafka import LabelTopic
 
 # By the name that `LabelJoin` has for each.
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -44,6 +45,11 @@ class LateLabels:
         from stream_resample.late_labels.join import LabelJoin
 
         return LabelJoin(time=time, **self.settings)
+
+    def topic(self, time: Any) -> LabelTopic:
+        from ..kafka import LabelTopic
+
+        return LabelTopic(self.source, self.join(time))
 
     def file(self, time: Any, of_events: ReadOptions, *outputs: str | None) -> LabelFile:
         """It has its own format and delimiter, and shares the events' encoding."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .clients.base import Record
 from .clients.cluster import Cluster
 from .errors import KafkaSetupError, OutageError
+from .late.topic import LabelTopic
 from .replay import replay
 from .source import KafkaSource
 from .worker.resampler import KafkaResampler
@@ -24,6 +25,7 @@ __all__ = [
     "KafkaSetupError",
     "KafkaSource",
     "KafkaTrainer",
+    "LabelTopic",
     "OutageError",
     "Record",
     "Training",

@@ -61,7 +61,11 @@ class Feed:
         while self._reading and self.positions[partition] < end and timestamp < 0:
             if self._clients.stopping.is_set():
                 raise OutageError("asked to stop")
-            if (fetched := self.poll()) and fetched.values and fetched.record(0).offset < offset:
+            if (
+                (fetched := Feed.poll(self))
+                and fetched.values
+                and fetched.record(0).offset < offset
+            ):
                 timestamp = fetched.record(0).timestamp
         self.start({})
         return timestamp
@@ -87,8 +91,11 @@ class Feed:
     def exhausted(self) -> bool:
         return self.ends is not None and all(map(self.has_ended, self.positions))
 
+    def high_watermarks(self) -> dict[int, int]:
+        return self._reader.high_watermarks(self._reading)
+
     def lag(self) -> dict[int, int]:
-        marks = self._reader.high_watermarks(self._reading)
+        marks = self.high_watermarks()
         return {p: max(marks.get(p, 0) - offset, 0) for p, offset in self.positions.items()}
 
     def poll(self, timeout: float = POLL_SECONDS, decodes_all: bool = False) -> Fetched | None:
@@ -111,6 +118,18 @@ class Feed:
     def close(self) -> None:
         self._clients.waits.end(Cause.INPUT, Cause.LEADER)
         self._opened.close()
+
+    def _hold(self, partition: int, offset: int) -> None:
+        """Take back what was handed out from `offset` on, and read no more until `_go_on`."""
+        self._waiting = deque(each for each in self._waiting if each.partition != partition)
+        self.positions[partition] = offset
+        if partition in self._reading:
+            self._reader.remove(partition)
+            self._reading.remove(partition)
+
+    def _go_on(self, partition: int) -> None:
+        self._reader.add(partition, self.positions[partition])
+        self._reading.add(partition)
 
     def _fetch(self, timeout: float) -> None:
         interval = min(self._clients.cluster.session_timeout / 2, SECONDS_BETWEEN_INSPECTIONS)

@@ -7,11 +7,15 @@ from collections import Counter as Tally
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from typing import Any, NamedTuple
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram
 from prometheus_client import generate_latest as render_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from stream_resample.late_labels.counts import OUTCOMES as LABEL_OUTCOMES
+from stream_resample.late_labels.counts import REMARKS, LabelCounts
+from stream_resample.late_labels.times import NEVER, SECOND, time_text
 
 from .errors import KafkaSetupError
 from .waits import Cause, Waits
@@ -28,6 +32,31 @@ MIN_EVENTS_OF_A_CLASS = 20
 OTHER_CLASSES = "(other)"
 
 
+class LabelReport(NamedTuple):
+    """Of late labels, since this process last read them from their start."""
+
+    known_until: int
+    counts: LabelCounts
+    unreadable: int
+
+    def __str__(self) -> str:
+        known = time_text(self.known_until) if self.known_until > NEVER else "no time yet"
+        return f"labels known up to {known}; {self.counts}".replace("\n", "; ")
+
+    def metrics(self) -> Iterator[Metric]:
+        name, counts = f"{PREFIX}_labels", self.counts
+        known = max(self.known_until, 0) / SECOND
+        yield GaugeMetricFamily(f"{name}_known_until_seconds", "As a Unix time.", known)
+        labels = GaugeMetricFamily(name, "Labels, by what became of them.", labels=["outcome"])
+        for outcome in (*LABEL_OUTCOMES, *REMARKS):
+            labels.add_metric([outcome], getattr(counts, outcome))
+        labels.add_metric(["unreadable"], self.unreadable)
+        delays = GaugeMetricFamily(f"{name}_delay_seconds", "From the event.", labels=["quantile"])
+        for quantile, delay in counts.delays.items():
+            delays.add_metric([str(quantile)], delay)
+        yield from (labels, delays)
+
+
 class Monitor:
     """Counts are those of the last commit, so work that is redone is never counted twice."""
 
@@ -42,6 +71,7 @@ class Monitor:
         self._outages = Counter("outages", "Times the clients were rebuilt.", **shared)
         self.lag: Mapping[int, int] = {}
         self.scores: Mapping[str, float] = {}
+        self.labels: LabelReport | None = None
         self.waits = Waits()
         self._passed_over = Tally[str]()
         self._events: Mapping[tuple[str, str, str], int] = {}
@@ -94,7 +124,7 @@ class Monitor:
     def summary(self) -> str:
         counts = [f"{count:,} {outcome}" for outcome, count in self.totals().items()]
         scores = [f"{name.replace('_', ' ')} {score:.4f}" for name, score in self.scores.items()]
-        return ", ".join(counts + scores)
+        return ", ".join(counts + scores) + (f"; {self.labels}" if self.labels else "")
 
     def collect(self) -> Iterator[Metric]:
         labels = ["partition", "class", "outcome"]
@@ -109,6 +139,8 @@ class Monitor:
         for cause in Cause:
             waits.add_metric([cause.name.lower()], self.waits.seconds(cause))
         yield from (events, held, lag, waits)
+        if self.labels:
+            yield from self.labels.metrics()
         for name, score in self.scores.items():
             yield GaugeMetricFamily(f"{PREFIX}_{name}", "Test-then-train score.", score)
 

@@ -44,7 +44,7 @@ class BatchReplay(Replay):
                 if last > self.first_scored:
                     by_class = model.predict_proba_many(self.events[first:last])
                     scores[first:last] = by_class["True"]
-                known = slice(*(max(row - self.label_delay, 0) for row in (first, last)))
+                known = slice(int(self.answered[first]), int(self.answered[last]))
                 began = time.perf_counter()
                 model.learn_many(self.events[known], self.truth[known])
                 spent += time.perf_counter() - began

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from river import base, compose
 
+from stream_resample.durations import Duration
 from stream_resample.errors import ResampleError, SettingsError
 from stream_resample.evaluation.batch import GROWTH, BatchReplay, encoded
 from stream_resample.evaluation.candidates import (
@@ -19,6 +20,7 @@ from stream_resample.evaluation.candidates import (
     candidates,
     changed,
 )
+from stream_resample.evaluation.delays import LabelDelay
 from stream_resample.evaluation.leaks import find_leaks
 from stream_resample.evaluation.metrics import Flags
 from stream_resample.evaluation.models import DEFAULT_MODEL, build_model, refit_settings
@@ -53,7 +55,7 @@ def compare(
     keep: Budgets = None,
     weight: Hashable | None = None,
     seeds: int | Sequence[int] = 3,
-    label_delay: int = 0,
+    label_delay: int | Duration = 0,
     alert_budget: float = 0.01,
     warm_up: float = 0.2,
     ignore: Collection[Hashable] = (),
@@ -79,7 +81,8 @@ def compare(
     seeds
         The seeds, or how many.
     label_delay
-        How many more events are scored before an event's label is learned.
+        How many more events are scored before an event's label is learned. Or how long that takes,
+        as a `timedelta` or text such as "30d", by the samplers' `time`.
     alert_budget
         The share of events that can be looked at, for the recall figure.
     warm_up
@@ -92,7 +95,8 @@ def compare(
     tried = candidates(samplers, majority_per_minority, keep)
     named = {name: candidate.sampler for name, candidate in tried.items()}
     seeds = range(seeds) if isinstance(seeds, int) else seeds
-    _check(seeds, label_delay, alert_budget, warm_up)
+    delay = LabelDelay.of(label_delay, (sampler.time for sampler in named.values()))
+    _check(seeds, alert_budget, warm_up)
     refit = refit_settings(model)
     # A mistyped name or a missing library fails before the stream is read.
     _ = _fresh_model(model, 0, ()) if refit is None else RefitClassifier(**refit)
@@ -106,10 +110,14 @@ def compare(
         ignore=ignored,
     )
     with tempfile.TemporaryFile() as file:
-        recording = Recording(events, file, options, _scores(named), weight)
+        recording = Recording(events, file, options, _scores(named), weight, delay.time)
         _check_labels(order := recording.order)
         truth = recording.truth
-        replay = Replay(recording, truth, int(warm_up * len(truth)), label_delay, alert_budget)
+        answered = delay.answered(len(truth), recording.times)
+        if not answered[-1]:
+            raise SettingsError(f"with a label_delay of {delay}, no event would be learned")
+        first_scored = delay.first_scored(answered, warm_up)
+        replay = Replay(recording, truth, first_scored, answered, alert_budget)
         _check_scorable(replay, weight)
         chosen = recording.some(np.ones(len(truth), bool), _SAMPLE_SIZE)
         chosen |= recording.some(truth, _SAMPLE_SIZE // 10)
@@ -148,7 +156,7 @@ def compare(
             scored_minority=int(truth[replay.first_scored :].sum()),
             minority=tuple(itertools.compress(order.labels.names, order.protected)),
             model=" ".join(str(model).split()),
-            label_delay=label_delay,
+            label_delay=delay.events if delay.time is None else str(delay),
             alert_budget=alert_budget,
             leaks={n: ap for n, ap in _leaks(recording, truth).items() if n not in _scores(named)},
             unused=tuple(dict.fromkeys([*ignored, *unused])),
@@ -161,11 +169,9 @@ def _given(samplers: Mapping[str, Sampler], option: str) -> list[Any]:
     return list(dict.fromkeys(values))
 
 
-def _check(seeds: Sequence[int], label_delay: int, alert_budget: float, warm_up: float) -> None:
+def _check(seeds: Sequence[int], alert_budget: float, warm_up: float) -> None:
     if not len(seeds):
         raise SettingsError("seeds must be at least 1")
-    if label_delay < 0:
-        raise SettingsError(f"label_delay must be 0 or more, not {label_delay}")
     if not 0 < alert_budget <= 1:
         raise SettingsError(f"alert_budget is a share above 0 and up to 1, not {alert_budget}")
     if not 0 <= warm_up < 1:
@@ -183,8 +189,6 @@ def _check_scorable(replay: Replay, weight: Hashable | None) -> None:
         raise SettingsError(
             f"weight names {weight!r}, but no minority event has a number above 0 in it"
         )
-    if replay.label_delay >= len(replay.truth):
-        raise SettingsError(f"label_delay must be below the {len(replay.truth):,} events")
 
 
 def _check_labels(order: LabelOrder) -> None:

@@ -16,6 +16,7 @@ from stream_resample.events.encoder import MAX_FIELDS
 from stream_resample.events.labels import UNLABELLED
 from stream_resample.events.records import assign, flatten, pop, value_at
 from stream_resample.events.scores import score_of
+from stream_resample.late_labels.times import TimeReader
 from stream_resample.options import Options
 from stream_resample.selection.order import LabelOrder
 
@@ -27,7 +28,8 @@ _EVENTS_PER_PART = 1_000
 class Recording:
     """Only labelled events are recorded, without the fields that `options` ignores.
 
-    Those in `spared` stay even so. `amounts` has the field `weight` of each event, if there is one.
+    Those in `spared` stay even so. `amounts` has the field `weight` of each event, if there is one,
+    and `times` likewise has `time`.
     """
 
     def __init__(
@@ -37,7 +39,9 @@ class Recording:
         options: Options,
         spared: Collection[Hashable],
         weight: Hashable | None,
+        time: Hashable | None,
     ) -> None:
+        self._time, self._time_reader, self.times = time, TimeReader(), array("q")
         self._spared, self._weight, self._amounts = spared, weight, array("d")
         self.order = LabelOrder(options)
         self.categories: Collection[Hashable] = ()
@@ -88,6 +92,12 @@ class Recording:
         labelled = [code != UNLABELLED for code in codes]
         self._codes.extend(itertools.compress(codes, labelled))
         events = [x for x, *_ in itertools.compress(part, labelled)]
+        if self._time is not None:
+            try:
+                times = self._time_reader.read_many([value_at(x, self._time) for x in events])
+            except ValueError as error:
+                raise BadEventError(self._time, str(error)) from None
+            self.times.extend(times.tolist())
         if self._weight is not None:
             self._amounts.extend(score_of(x, self._weight) for x in events)
         pickle.dump(list(map(self._seen, events)), self._file)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_resample.evaluation.metrics import (
     Flags,
@@ -36,7 +37,8 @@ class Replay:
     recording: Recording
     truth: Flags
     first_scored: int
-    label_delay: int
+    answered: NDArray[np.int64]
+    """How many events have been learned when each is scored, and at the end."""
     alert_budget: float
 
     def rehearse(self, model: Any) -> None:
@@ -49,14 +51,14 @@ class Replay:
         learned, seconds = [(0, 0)], 0.0
         for (_, stop), spent in zip(self._stretches(), self._play(model, scores), strict=True):
             seconds += spent
-            learned.append(self._learned(model, max(stop - self.label_delay, 0)))
+            learned.append(self._learned(model, int(self.answered[stop])))
             on_progress(stop / len(scores))
 
         truth, scores = self.truth[self.first_scored :], scores[self.first_scored :]
         ranking = Ranking.of(truth, scores)
         minority, everything = np.diff(learned, axis=0).T
         return Run(
-            share_kept=learned[-1][1] / (len(self.truth) - self.label_delay),
+            share_kept=learned[-1][1] / int(self.answered[-1]),
             average_precision=ranking.average_precision,
             roc_auc=ranking.roc_auc,
             recall_at_budget=ranking.recall_at(self.alert_budget),
@@ -74,13 +76,14 @@ class Replay:
         """Fills in `scores`. After each stretch, gives the seconds that its learning took."""
         events = enumerate(zip(self.recording, self.truth.tolist(), strict=True))
         unanswered: collections.deque[tuple[dict[Any, Any], bool]] = collections.deque()
+        due = np.diff(self.answered).tolist()
         for start, stop in self._stretches():
             seconds = 0.0
             for index, event in itertools.islice(events, stop - start):
                 if index >= self.first_scored:
                     scores[index] = model.predict_proba_one(event[0]).get(True, 0.0)
                 unanswered.append(event)
-                if len(unanswered) > self.label_delay:
+                for _ in range(due[index]):
                     began = time.perf_counter()
                     model.learn_one(*unanswered.popleft())
                     seconds += time.perf_counter() - began

@@ -62,7 +62,8 @@ class Findings:
     scored_minority: int
     minority: tuple[Hashable, ...]
     model: str
-    label_delay: int
+    label_delay: int | str
+    """Events, or a duration."""
     alert_budget: float
     leaks: dict[Hashable, float]
     """Fields that predict the label alone, with their average precision."""
@@ -122,7 +123,12 @@ class Findings:
         return ["sampler", *columns], rows
 
     def notes(self) -> list[str]:
-        delay = f", labels {self.label_delay:,} events late" if self.label_delay else ""
+        late = (
+            self.label_delay
+            if isinstance(self.label_delay, str)
+            else f"{self.label_delay:,} events"
+        )
+        delay = f", labels {late} late" if self.label_delay else ""
         notes = [
             f"Model: {self.model}{delay}. Scored on the last {self.scored:,} of {self.events:,} "
             f"events, {self.scored_minority:,} of them labelled {_listed(self.minority)}."

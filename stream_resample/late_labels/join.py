@@ -3,6 +3,7 @@
 import math
 import time as clock
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -116,24 +117,34 @@ class LabelJoin:
         """With the same settings, and no labels."""
         return type(self)(**self.settings | changes)
 
-    def add_label(self, record: Mapping[Any, Any], time: int | None = None, rank: int = 0) -> None:
+    def add_label(self, record: Mapping[Any, Any]) -> None:
         """Take a record from the labels' source. A bad one raises `BadEventError`.
 
-        `time` is for labels with no `label_time`. Of two at one time, the later to be added wins,
-        unless its `rank` is lower. A record with an empty key or verdict only moves time on.
+        One with an empty key or verdict only moves time on.
         """
+        self.add_verdict(*self.read_label(record))
+
+    def read_label(
+        self, record: Mapping[Any, Any], time: int = NEVER
+    ) -> tuple[Key | None, int, Any]:
+        """Its key, time and verdict. `time` stands where there is no `label_time`."""
         if not keys_to(record, self.label_key):
             raise _absent(self.label_key, record)
         key = _read(key_of, self.label_key, record)
         if self.label_time is not None:
             time = _read(self.label_times.read, self.label_time, record)
-        label = canonical_label(value_at(record, self.label)) if keys_to(record, self.label) else 1
-        if not isinstance(label, Hashable):
+        label = _verdict(value_at(record, self.label)) if keys_to(record, self.label) else 1
+        if not isinstance(label, Hashable) or label in (math.inf, -math.inf):
             raise BadEventError(self.label, f"{shown(label)} cannot name a class")
-        self.add_verdict(key, NEVER if time is None else time, label, rank)
+        return key, time, label
 
-    def add_verdict(self, key: Key | None, time: int, label: Any, rank: int = 0) -> None:
-        """`add_label` for values that are already read."""
+    def add_verdict(
+        self, key: Key | None, time: int, label: Any, rank: int = 0, *, behind: bool = False
+    ) -> None:
+        """Of two at one time, the later to be added wins, unless its `rank` is lower.
+
+        `behind` says that its time had matured in an earlier run, before the label came.
+        """
         settled = self._verdicts.settled
         if time > self.present(self.label_times):
             settled.future += 1
@@ -143,7 +154,12 @@ class LabelJoin:
             settled.blank += 1
             return
         label = self.classes.setdefault(label_identity(label), label)
-        self._verdicts.add(key, Verdict(time, rank, label, NEVER < time <= self.matured_until))
+        behind |= NEVER < time <= self.matured_until
+        self._verdicts.add(key, Verdict(time, rank, label, behind))
+
+    def go_on_from(self, matured_until: int) -> None:
+        """For labels that are read again: those up to then may have met an earlier run's events."""
+        self._verdicts.counted_until = max(self._verdicts.counted_until, matured_until)
 
     def caught_up(self, until: int | None = None) -> None:
         """Say that the labels' source is read to its end. Only this makes events mature.
@@ -161,10 +177,12 @@ class LabelJoin:
         now = clock.time_ns() // 1000 + CLOCK_SKEW + may_be_local * WIDEST_ZONE
         return max(now, self.as_of or NEVER)
 
-    def read_event(self, x: Mapping[Any, Any]) -> tuple[Key, int]:
-        """Its key and time. A bad event raises `BadEventError`."""
+    def read_event(self, x: Mapping[Any, Any], time: int | None = None) -> tuple[Key, int]:
+        """Its key and time, or `time` if no field has that. A bad one raises `BadEventError`."""
         if (key := _read(key_of, self.key, x)) is None:
             raise _absent(self.key, x)
+        if self.time is None and time is not None:
+            return key, time
         return key, _read(self.event_times.read, self.time, x)
 
     def is_mature(self, time: Any) -> Any:
@@ -216,6 +234,10 @@ class LabelJoin:
     @property
     def has_no_times(self) -> bool:
         return self.label_time is None and self.time is not None and self.as_of is None
+
+    @property
+    def keys_held(self) -> int:
+        return len(self._verdicts)
 
     def forget(self, before: int) -> None:
         """Free the labels from before a time that no event still to come precedes."""
@@ -311,6 +333,15 @@ def _read(read: Callable[[Any], T], name: Hashable, record: Mapping[Any, Any]) -
     except ValueError as error:
         is_there = keys_to(record, name)
         raise (BadEventError(name, str(error)) if is_there else _absent(name, record)) from None
+
+
+def _verdict(value: Any) -> Any:
+    """A spreadsheet may have made 1 into "1E+00"."""
+    label = canonical_label(value)
+    if isinstance(label, str):
+        with suppress(ValueError):
+            return canonical_label(float(label))
+    return label
 
 
 def _absent(name: Hashable, record: Mapping[Any, Any]) -> BadEventError:

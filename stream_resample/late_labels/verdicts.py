@@ -37,7 +37,11 @@ class Verdicts:
         self._whole_keys: NDArray[np.int64] | None = None
         self.settled = LabelCounts()
         """The counts that no held verdict shows."""
+        self.counted_until = NEVER
         self._forgotten_delays = deque[int](maxlen=FORGOTTEN_DELAYS_KEPT)
+
+    def __len__(self) -> int:
+        return len(self._by_key)
 
     def __iter__(self) -> Iterator[tuple[Key, list[Verdict]]]:
         return ((key, self.of(key)) for key in self._by_key)
@@ -97,7 +101,7 @@ class Verdicts:
 
     def unmatched_times(self) -> NDArray[np.int64]:
         verdicts = (verdict for _, history in self for verdict in history)
-        return np.fromiter((v.time for v in verdicts if v.delay is None and not v.behind), np.int64)
+        return np.fromiter((v.time for v in verdicts if self._is_unmatched(v)), np.int64)
 
     def capture(self) -> dict[str, Any]:
         held = [[key, *msgspec.structs.astuple(v)] for key, history in self for v in history]
@@ -108,6 +112,10 @@ class Verdicts:
             self.add(key, Verdict(*fields))
         self.settled = LabelCounts(**state["settled"])
         self._forgotten_delays += state["delays"]
+
+    def _is_unmatched(self, verdict: Verdict) -> bool:
+        is_counted = NEVER < verdict.time <= self.counted_until
+        return verdict.delay is None and not (verdict.behind or is_counted)
 
     def _is_late(self, verdict: Verdict) -> bool:
         return verdict.behind if verdict.delay is None else verdict.delay > self._wait
@@ -120,10 +128,9 @@ class Verdicts:
                 counts.too_late += 1
             elif verdict.delay is not None:
                 counts.matched += 1
-            elif verdict.time <= due:
-                counts.unmatched += 1
-            else:
-                counts.waiting += 1
+            elif self._is_unmatched(verdict):
+                counts.unmatched += verdict.time <= due
+                counts.waiting += verdict.time > due
             if verdict.delay is not None and verdict.time > NEVER:
                 delays.append(verdict.delay)
             if before:

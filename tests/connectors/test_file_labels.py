@@ -122,6 +122,7 @@ def test_word_labels_are_added_or_replace_a_stale_column(cli, format, stale):
         (lambda row: row | {"seen": row["seen"] + 99}, [], "too late: the wait is 20s"),
         (lambda row: row | {"seen": "soon"}, [], "labels.csv: line 2: column 'seen': 'soon'"),
         (lambda row: row | {"frauds": 0}, [], "did you mean 'frauds'"),
+        (lambda row: row | {"fraud": "1E+00" if row["id"] > 3 else "#REF!"}, [], "'#REF!' beside"),
         (dict, ["--wait", "1h"], "none of 600 events is mature"),
         (dict, ["--label-time", "sen"], "did you mean 'seen'"),
         (dict, ["--key", "ids"], "did you mean 'id'"),

@@ -8,7 +8,7 @@ Every method raises `OutageError` or `KafkaSetupError`, never a client library's
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -48,18 +48,34 @@ class Outgoing(NamedTuple):
     records: Sequence[Record]
 
 
+class Decoded(NamedTuple):
+    """The `rows` of some records that are events, and why each of the others is passed over."""
+
+    rows: list[int]
+    features: list[dict[str, Any]]
+    labels: list[Any]
+    weights: list[float]  # or empty
+    passed_over: dict[int, Exception]
+
+
 class Fetched(NamedTuple):
     """Consecutive records of one partition, possibly none.
 
     Most events are dropped on their value alone, so a whole `record(row)` is built on demand.
     `position` is the next offset to read; it steps over transaction markers and aborted records.
+    Joining late labels decodes the records, and leaves the result in `decoded`.
     """
 
     partition: int
     values: Sequence[bytes | None]
     position: int
     build_record: Callable[[int], Record]
+    build_timestamps: Callable[[int, int], Sequence[int]]
     first_row: int = 0
+    decoded: Decoded | None = None
+
+    def timestamps(self) -> Sequence[int]:
+        return self.build_timestamps(self.first_row, self.first_row + len(self.values))
 
     def record(self, row: int) -> Record:
         return self.build_record(self.first_row + row)

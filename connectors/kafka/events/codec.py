@@ -20,7 +20,7 @@ from ..errors import SkippedEventError, UnusableEventError
 from . import framing
 from .documents import ANNOTATIONS, plain
 from .formats import format_named
-from .json_format import field_reader
+from .json_format import JsonFormat, field_reader, with_fields
 from .keys import synthetic_key
 from .label_watch import LabelWatch
 
@@ -48,7 +48,9 @@ class EventCodec:
         weight: str | None = None,
         only: Only | None = None,
         default_label: Any = None,
+        joins_labels: bool = False,
     ) -> None:
+        self.joins_labels = joins_labels
         self._label = label
         self.weight = weight
         self._format = format_named(format, cluster)
@@ -58,8 +60,8 @@ class EventCodec:
         self._default_label = canonical_label(default_label)
         self._cached_label = functools.lru_cache(maxsize=1024)(self._class_of)
         self.label_watch = LabelWatch(label, self._default_label is not None)
+        self.label_watch.proven = joins_labels and not only
         self._is_plain = not (self._is_framed or event_model or only)
-        self._parse_label, self._take_label = field_reader(label)
         self._first_fields: dict[str, None] = {}
         self._events_to_note = OPENING
         self.settings = {
@@ -86,7 +88,11 @@ class EventCodec:
         if self._events_to_note:
             self._events_to_note -= 1
             self._first_fields |= dict.fromkeys(flatten(x))
-        if self._label in x:
+        if self.joins_labels:  # any label of its own is stale
+            self.label_watch.proven, y = True, 0
+            if self._label in x or "." in self._label:
+                pop(x, self._label)
+        elif self._label in x:
             self.label_watch.proven, y = True, x.pop(self._label)
         else:
             y = self._nested_label(x)
@@ -99,16 +105,41 @@ class EventCodec:
 
     def quick_labels(self, values: Sequence[Any]) -> list[Any] | None:
         """The labels alone, many times faster. None if any of the events needs `decode`."""
+        if not (columns := self.quick_fields(values, [self._label])):
+            return None
+        self.label_watch.proven = True
+        labels = columns[0]
+        return labels if set(map(type, labels)) == {int} else list(map(self._cached_label, labels))
+
+    def quick_fields(self, values: Sequence[Any], paths: Sequence[Any]) -> list[list[Any]] | None:
+        """A column for each of these fields. None if any of the events needs `decode`."""
         try:
             if not self._is_plain or self.weight or max(map(len, values)) > MAX_EVENT_BYTES:
                 return None
-            labels = list(map(self._take_label, map(self._parse_label, values)))
-            if set(map(type, labels)) != {int}:
-                labels = list(map(self._cached_label, labels))
+            parse, getters = field_reader(*paths)
+            parsed = list(map(parse, values))
         except (TypeError, ValueError, RecursionError):
             return None
-        self.label_watch.proven = True
-        return labels
+        return [list(map(getter, parsed)) for getter in getters]
+
+    def label_record(self, value: bytes) -> dict[str, Any]:
+        """A message from the topic of late labels, which is JSON or in the events' format."""
+        document = (JsonFormat() if value[:1] == b"{" else self._format).decode(value)
+        if type(document) is not dict:
+            raise _not_an_object(document)
+        return document
+
+    def labelled(self, record: Record, label: Any) -> bytes | None:
+        """Its value with the label set. A schema that has no such field leaves no room for it."""
+        if not self._is_framed:
+            return with_fields(record.value or b"", {self._label: label})
+        header = framing.id_header(record)
+        value = header + (record.value or b"")
+        if not keys_to(document := self._format.decode(value), self._label):
+            return record.value
+        old = value_at(document, self._label)
+        new = bool(label) if type(old) is bool and label in (0, 1) else label
+        return self._format.rewrite(value, {self._label: new})[len(header) :]
 
     def check_names(self, choice: FieldChoice) -> None:
         """For a new group. A sampler checks them too, but not before its 64th event."""

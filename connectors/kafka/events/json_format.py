@@ -1,5 +1,6 @@
 """Events as JSON objects."""
 
+import functools
 from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -48,10 +49,30 @@ class JsonFormat:
         return pydantic_core.to_json(document)
 
 
-def field_reader(path: str) -> tuple[Callable[[bytes], Any], Callable[[Any], Any]]:
-    """Two calls that together read one field, and skip the others without building them."""
-    keys = path.split(".")
-    shape: Any = int | float | str | bool | None
-    for key in reversed(keys):
-        shape = msgspec.defstruct("Only", [("field", shape)], rename={"field": key}, gc=False)
-    return msgspec.json.Decoder(shape).decode, attrgetter(".".join(["field"] * len(keys)))
+def with_fields(value: bytes, fields: Mapping[str, Any]) -> bytes:
+    """Appended to the object where that will do, so that its other fields keep their bytes."""
+    if any(
+        "." in name or not name.isascii() or b'"%s"' % name.encode() in value for name in fields
+    ):
+        return JsonFormat().rewrite(value, fields)
+    return b"%s,%s" % (value.rstrip()[:-1], pydantic_core.to_json(fields)[1:])
+
+
+@functools.cache
+def field_reader(*paths: str) -> tuple[Callable[[bytes], Any], list[Callable[[Any], Any]]]:
+    """A parser that skips all other fields without building them, and a getter for each path."""
+    split = [path.split(".") for path in paths]
+    getters = [attrgetter(".".join(map(_attribute, keys))) for keys in split]
+    return msgspec.json.Decoder(_shape(split)).decode, list(getters)
+
+
+def _shape(paths: list[list[str]]) -> Any:
+    if not all(paths):
+        return int | float | str | bool | None
+    keys = {_attribute(path[0]): path[0] for path in paths}
+    fields = [(n, _shape([p[1:] for p in paths if p[0] == key])) for n, key in keys.items()]
+    return msgspec.defstruct("Only", fields, rename=keys, gc=False)
+
+
+def _attribute(key: str) -> str:
+    return f"field_{key.encode().hex()}"

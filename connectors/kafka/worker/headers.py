@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 
-import pydantic_core
-
 from stream_resample.sample import Sample
 
 from ..clients.base import Header, Record
 from ..events.documents import ANNOTATIONS
-from ..events.json_format import JsonFormat
+from ..events.json_format import with_fields
 
 PREFIX = "resample-"
 SOURCE_OFFSET = "resample-source-offset"
@@ -18,6 +16,7 @@ WEIGHT = "resample-weight"
 LOG_ODDS_SHIFT = "resample-log-odds-shift"
 SYNTHETIC = "resample-synthetic"
 PARENTS = "resample-parents"
+LABEL = "resample-label"
 SOURCE_TOPIC = "resample-source-topic"
 REASON = "resample-reason"
 MAX_REASON_LENGTH = 1000
@@ -46,8 +45,15 @@ def as_kept(source: Record, sample: Sample, first_index: int, annotate: bool) ->
         headers.append((PARENTS, parents))
     value = source.value
     if annotate and value:
-        value = _annotated(value, weight, shift if math.isfinite(shift) else None, synthetic)
+        annotations = weight, shift if math.isfinite(shift) else None, synthetic
+        value = with_fields(value, dict(zip(ANNOTATIONS, annotations, strict=True)))
     return Record(source.key, value, headers, source.timestamp)
+
+
+def with_label(source: Record, value: bytes | None, label: object) -> Record:
+    """For a label that was joined. `value` has it too, if its format has room."""
+    headers = [*(h for h in source.headers if h[0] != LABEL), (LABEL, str(label).encode())]
+    return Record(source.key, value, headers, source.timestamp, source.offset)
 
 
 def as_dropped(source: Record) -> Record:
@@ -62,14 +68,6 @@ def as_rejected(source: Record, topic: str, reason: str) -> Record:
 def _with_more_headers(source: Record, more: Sequence[Header]) -> Record:
     headers = [*source.headers, (SOURCE_OFFSET, b"%d" % source.offset), *more]
     return Record(source.key, source.value, headers, source.timestamp)
-
-
-def _annotated(value: bytes, *annotations: object) -> bytes:
-    """Appended to the object, so that its other fields keep their bytes."""
-    fields = dict(zip(ANNOTATIONS, annotations, strict=True))
-    if any(b'"%s"' % name.encode() in value for name in fields):
-        return JsonFormat().rewrite(value, fields)
-    return b"%s,%s" % (value.rstrip()[:-1], pydantic_core.to_json(fields)[1:])
 
 
 def _text(number: float) -> bytes:

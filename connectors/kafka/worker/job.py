@@ -9,6 +9,9 @@ from ..clients import Clients
 from ..clients.cluster import Cluster
 from ..events.codec import EventCodec
 from ..events.rejections import RejectionWatch
+from ..feed import Feed
+from ..late.feed import MatureFeed
+from ..late.topic import LabelTopic
 from ..monitor import Monitor
 from ..stopping import StopFlag
 from .topics import Topics
@@ -25,6 +28,7 @@ class Job:
     commit_interval: float
     reset_state: bool
     annotate: bool
+    labels: LabelTopic | None
     monitor: Monitor = field(default_factory=Monitor)
     stopping: StopFlag = field(default_factory=StopFlag)
     _instance: uuid.UUID = field(default_factory=uuid.uuid4)
@@ -37,6 +41,18 @@ class Job:
     def transactional_id(self) -> str:
         """The same after an outage, so that the new producer ends the old one's transaction."""
         return f"{self.group}-{self._instance}"
+
+    def new_feed(self) -> Feed:
+        place = self.clients, self.topics.input, self.group
+        if self.labels is None:
+            return Feed(*place)
+        return MatureFeed(
+            *place,
+            self.labels,
+            self.codec,
+            reads_features=self.template.reads_features,
+            may_skip=self.reset_state,
+        )
 
     def new_sampler(self, partition: int) -> Sampler:
         seed = self.template.seed

@@ -102,6 +102,14 @@ class PartitionResampler:
             except UnusableEventError as error:
                 self._reject(source, ValueError(f"a synthetic event made from this one {error}"))
                 return
+        if self._codec.joins_labels:
+            try:
+                source = headers.with_label(
+                    source, self._codec.labelled(source, sample.y), sample.y
+                )
+            except UnusableEventError as error:
+                self._reject(source, ValueError(f"with its label, this event {error}"))
+                return
         kept = headers.as_kept(source, sample, state.first_index, self._annotates)
         self._buffer(self._topics.output, kept)
 

@@ -28,6 +28,11 @@ class Portion:
         self._features: list[dict[str, Any]] = []
         self._labels: list[Any] = []
         self._weights: list[float] = []
+        if fetched.decoded:
+            self._rows, self._features, self._labels, self._weights, passed_over = fetched.decoded
+            for row, reason in passed_over.items():
+                self._pass_over(row, reason)
+            return
         labels = None if reads_features else codec.quick_labels(fetched.values)
         if labels and strays.admits_all(labels):
             self._rows, self._labels = list(range(len(labels))), labels
@@ -67,15 +72,19 @@ class Portion:
                 quick = None if reads_features else codec.quick_labels([value])
                 x, y, w = ({}, quick[0], 1.0) if quick else codec.decode(value)
                 strays.check(y)
-            except SkippedEventError as reason:
-                self.skipped[str(reason)] += 1
-            except UnusableEventError as error:
-                self.faults[row] = error
+            except (SkippedEventError, UnusableEventError) as reason:
+                self._pass_over(row, reason)
             else:
                 rows.append(row)
                 features.append(x if reads_features else {})
                 labels.append(y)
                 weights.append(w)
+
+    def _pass_over(self, row: int, reason: Exception) -> None:
+        if isinstance(reason, SkippedEventError):
+            self.skipped[str(reason)] += 1
+        else:
+            self.faults[row] = reason
 
     def _reject(self, place: int, error: Exception) -> None:
         if isinstance(error, BadEventError):

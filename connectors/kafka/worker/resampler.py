@@ -14,6 +14,7 @@ from ..clients.cluster import Cluster, as_cluster
 from ..errors import OutageError
 from ..events.codec import EventCodec, Only
 from ..events.rejections import DEFAULT_MAX_REJECTED, RejectionWatch
+from ..late.topic import LabelTopic
 from ..outages import Patience
 from .job import Job
 from .session import Session
@@ -46,6 +47,7 @@ class KafkaResampler:
         event_model: type[BaseModel] | None = None,
         only: Only | None = None,
         default_label: Any = None,
+        labels: LabelTopic | None = None,
         annotate: bool = False,
         state_topic: str | None = None,
         dead_letter_topic: str | None = None,
@@ -69,7 +71,14 @@ class KafkaResampler:
             dead_letter_topic or f"{output}-dead-letter",
             dropped_topic,
         )
-        codec = EventCodec(cluster, label, format, event_model, weight, only, default_label)
+        codec = EventCodec(
+            cluster, label, format, event_model, weight, only, default_label, bool(labels)
+        )
+        if labels:
+            labels = LabelTopic(labels.name, labels.join.clone(label=label))
+            codec.settings |= labels.settings
+            if labels.name in (self.topics.state, *self.topics.event_topics):
+                raise SettingsError(f"the topic {labels.name!r} is given for two purposes")
         watch = RejectionWatch(max_rejected)
         self._job = Job(
             sampler,
@@ -81,6 +90,7 @@ class KafkaResampler:
             commit_interval,
             reset_state,
             annotate,
+            labels,
         )
         self.monitor = self._job.monitor
 
@@ -95,6 +105,8 @@ class KafkaResampler:
         while not job.stopping.is_set():
             try:
                 with ExitStack() as clients:
+                    if job.labels and not is_audited:
+                        job.labels.check(job.clients, job.topics.input)
                     partition_count, audit = job.topics.prepare(job.clients)
                     patience.connected()
                     for weakness in () if is_audited else audit.weaknesses(job.topics.state):

@@ -10,10 +10,11 @@ from itertools import chain, islice
 import msgspec
 
 from ..clients.base import Assignment, Bounds, Commit, Outgoing, Writer
-from ..feed import POLL_SECONDS, Feed
+from ..durability import Audit
+from ..feed import POLL_SECONDS
+from ..late.feed import MatureFeed
 from ..settings import check_complete
 from ..waits import Cause
-from .durability import Audit
 from .job import Job
 from .partition import PartitionResampler
 from .restore import restore_partitions
@@ -44,7 +45,7 @@ class Session:
         opened.enter_context(self._waits.ending(Cause.REBALANCE, Cause.OTHER_WORKERS))
         self._writers = opened.enter_context(ExitStack())
         self._writer = self._new_writer()
-        self._feed = opened.enter_context(closing(Feed(clients, input, job.group)))
+        self._feed = opened.enter_context(closing(job.new_feed()))
         self._member = opened.enter_context(closing(clients.member(input, job.group)))
         self._assignment: Assignment | None = None
         self._partitions: dict[int, PartitionResampler] = {}
@@ -96,6 +97,11 @@ class Session:
             if self._flushes_at_end and self._feed.has_ended(partition.number):
                 partition.flush()
         monitor.lag = self._feed.lag()
+        if isinstance(self._feed, MatureFeed):
+            self._feed.review(monitor, now=self._feed.exhausted or self._job.stopping.is_set())
+            mark = self._feed.mark
+            for partition in partitions:
+                partition.state.labels = mark
         if not any(each.last_commit for each in partitions):
             self._job.codec.check_names(self._job.template.field_choice)
         if self._settings_hold():
@@ -201,6 +207,8 @@ class Session:
             self._partitions |= restore_partitions(
                 self._job, self._feed, missing, commits, check_in
             )
+        if isinstance(self._feed, MatureFeed):
+            self._feed.resume(each.state.labels for each in self._partitions.values())
         self._feed.start({n: each.state.position for n, each in self._partitions.items()})
         self._assignment = assignment
 
@@ -216,6 +224,8 @@ class Session:
 
     def _group_is_at_end(self) -> bool:
         """Also waits for other workers' partitions, which come to us if their owner dies."""
+        if self._job.labels:  # only its owner can tell where a partition's mature events end
+            return True
         ends = {
             number: end
             for number, (start, end) in self._extent.items()

@@ -17,6 +17,7 @@ from stream_resample.errors import SavedStateError
 
 from .. import envelope
 from ..clients.base import Record
+from ..late.labels import LabelMark
 from .records import as_original
 from .state import State
 
@@ -34,6 +35,7 @@ class Snapshot(msgspec.Struct, omit_defaults=True):
     first_index: int = 0
     synthetic: int = 0
     topic_id: str | None = None
+    labels: LabelMark | None = None
     held: dict[int, Record] = {}  # in format 1, whose sampler did not hold the records
 
 

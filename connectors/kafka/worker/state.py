@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from stream_resample.samplers.base import Sampler
 
+from ..late.labels import LabelMark
+
 
 @dataclass
 class State:
@@ -20,6 +22,7 @@ class State:
     first_index: int = 0
     next_index: int = 0
     synthetic: int = 0
+    labels: LabelMark | None = None
 
     @property
     def indexes_used(self) -> int:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from stream_resample.errors import SettingsError
 
 from ..clients import Clients
+from ..durability import Audit, Durability
 from ..errors import KafkaSetupError
 from ..events.codec import MAX_EVENT_BYTES
-from .durability import Audit, Durability
 
 log = logging.getLogger(__name__)
 

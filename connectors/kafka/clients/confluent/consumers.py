@@ -155,5 +155,8 @@ def _as_fetched(partition: int, messages: list[Any], end: int) -> Fetched:
         headers, (_, timestamp) = found.headers() or [], found.timestamp()
         return Record(found.key(), found.value(), headers, timestamp, found.offset())
 
+    def timestamps(start: int, stop: int) -> list[int]:
+        return [stamp for _, stamp in map(Message.timestamp, messages[start:stop])]
+
     position = max(end, messages[-1].offset() + 1) if messages else end
-    return Fetched(partition, list(map(Message.value, messages)), position, record)
+    return Fetched(partition, list(map(Message.value, messages)), position, record, timestamps)

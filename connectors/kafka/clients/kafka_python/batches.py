@@ -5,8 +5,9 @@ It still checks each batch's CRC, skips aborted ones and tracks the position. Th
 its internals, so pyproject.toml admits only the minor version that the tests have run against.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 from kafka.consumer.fetcher import Fetcher
@@ -38,8 +39,18 @@ def as_fetched(partition: int, messages: Sequence[Any], start: int, position: in
         found = homes[row] if places[row] < 0 else homes[row].value.record_at(places[row])
         return Record(found.key, found.value, found.headers, found.timestamp, found.offset)
 
+    def timestamps(start: int, stop: int) -> list[int]:
+        stamps: list[int] = []
+        while start < stop:
+            home = homes[start]
+            end = bisect_right(homes, home.offset, start, stop, key=attrgetter("offset"))
+            is_single = places[start] < 0
+            stamps += [home.timestamp] if is_single else home.value.timestamps(places[start:end])
+            start = end
+        return stamps
+
     first = bisect_left(range(len(values)), start, key=lambda row: record(row).offset)
-    return Fetched(partition, values[first:], position, record, first)
+    return Fetched(partition, values[first:], position, record, timestamps, first)
 
 
 class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
@@ -70,6 +81,16 @@ class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
             length, at = decode_varint(data, at + 1)  # of the key, -1 for none
             length, at = decode_varint(data, at + length if length > 0 else at)
             values.append(data[at : at + length] if length >= 0 else None)
+
+    def timestamps(self, places: list[int]) -> list[int]:
+        if self.timestamp_type == self.LOG_APPEND_TIME:
+            return [self.max_timestamp] * len(places)
+        data, first, stamps = self._buffer, self.first_timestamp, []
+        for at in places:
+            while data[at] > 0x7F:  # the record's length
+                at += 1
+            stamps.append(first + decode_varint(data, at + 2)[0])
+        return stamps
 
     def record_at(self, place: int) -> Any:
         self._pos: int = place  # type: ignore[misc]

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from ..clients.base import Admin, Topic
-from ..errors import KafkaSetupError
+from .clients.base import Admin, Topic
+from .errors import KafkaSetupError
 
 RETENTION = ("retention.ms", "retention.bytes")
 IN_SYNC = "min.insync.replicas"
@@ -65,7 +65,7 @@ class Audit:
             if wanted := self._missing_config(each, is_state=name == state_topic):
                 yield (
                     f"{name!r} is set to keep records less safely than {source.name!r}. Mend it, "
-                    f"once it has its replicas, with: {self._alteration(name, wanted)}"
+                    f"once it has its replicas, with: {alteration(self._servers, name, wanted)}"
                 )
 
     def check_first_record(self, name: str, timestamp: int) -> None:
@@ -84,7 +84,7 @@ class Audit:
             raise KafkaSetupError(
                 f"{name!r} keeps records for {kept_for / HOUR_MS:,.1f} hours, and would delete "
                 f"events that are {age / HOUR_MS:,.1f} hours old at once: they keep their "
-                f"timestamps. Mend it with: {self._alteration(name, wanted)}"
+                f"timestamps. Mend it with: {alteration(self._servers, name, wanted)}"
             )
 
     def _missing_config(self, written: Durability, is_state: bool) -> dict[str, str]:
@@ -100,13 +100,6 @@ class Audit:
             wanted |= self._input.retention_beyond(written.config)
         return wanted
 
-    def _alteration(self, name: str, config: Mapping[str, str]) -> str:
-        settings = ",".join(f"{key}={value}" for key, value in config.items())
-        return (
-            f"kafka-configs.sh --bootstrap-server {self._servers} --alter --topic {name} "
-            f"--add-config {settings}"
-        )
-
     def _reassignment(self, topic: Topic) -> str:
         """Each partition keeps its brokers, and gains those of the input's partition."""
         source, plan = self._input.topic, []
@@ -119,3 +112,11 @@ class Audit:
             f"echo '{text}' | kafka-reassign-partitions.sh --bootstrap-server {self._servers} "
             "--execute --reassignment-json-file /dev/stdin"
         )
+
+
+def alteration(servers: str, topic: str, config: Mapping[str, str]) -> str:
+    settings = ",".join(f"{key}={value}" for key, value in config.items())
+    return (
+        f"kafka-configs.sh --bootstrap-server {servers.replace(' ', '')} --alter --topic {topic} "
+        f"--add-config {settings}"
+    )

@@ -1,0 +1,156 @@
+"""The input topic, read one wait behind the labels."""
+
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+
+import numpy as np
+
+from stream_resample.late_labels.times import NEVER, SECOND, time_text
+
+from ..clients import Clients
+from ..clients.base import Bounds, Fetched
+from ..errors import KafkaSetupError, SkippedEventError
+from ..events.codec import EventCodec
+from ..feed import POLL_SECONDS, Feed
+from ..monitor import LabelReport, Monitor
+from .events import TimedEvents
+from .labels import LabelFeed, LabelMark
+from .topic import LabelTopic
+
+log = logging.getLogger(__name__)
+
+EARLIEST_LABEL = 7 * 86_400 * SECOND  # one that precedes its event by more may be forgotten
+KEYS_NEVER_FORGOTTEN = 50_000
+SHARE_OF_TIME_FOR_COUNTING = 0.02
+
+
+class MatureFeed(Feed):
+    """Hands out mature events alone, `decoded` and with their labels.
+
+    A partition is left unread from its first immature event on, so no event is held, and each
+    partition's offset says all that there is to save.
+    """
+
+    def __init__(
+        self,
+        clients: Clients,
+        topic: str,
+        group: str | None,
+        labels: LabelTopic,
+        codec: EventCodec,
+        *,
+        reads_features: bool,
+        may_skip: bool,
+    ) -> None:
+        super().__init__(clients, topic, group)
+        with ExitStack() as opened:
+            opened.callback(super().close)
+            self._labels = LabelFeed(clients, labels, codec, group)
+            opened.pop_all()
+        self._codec = codec
+        self._reads_features = reads_features
+        self._may_skip, self._has_skipped, self._is_resumed = may_skip, False, False
+        self._immature: dict[int, int] = {}  # the time of the event at which a partition waits
+        self._polled_labels_at = self._next_review = 0.0
+        self._margin = 2 * EARLIEST_LABEL
+        self._oldest_lately, self._oldest_served = -NEVER, NEVER
+
+    def resume(self, marks: Iterable[LabelMark | None]) -> None:
+        for mark in filter(None, marks):
+            self._labels.resume(mark)
+            self._is_resumed |= mark.matured_until > NEVER
+
+    @property
+    def mark(self) -> LabelMark:
+        return self._labels.mark
+
+    def stop_at(self, extent: Mapping[int, Bounds]) -> None:
+        super().stop_at(extent)
+        self._labels.once = True
+
+    def start(self, positions: Mapping[int, int]) -> None:
+        self._immature.clear()
+        super().start(positions)
+
+    def has_ended(self, partition: int) -> bool:
+        waits_at = self._immature.get(partition)
+        is_stuck = waits_at is not None and not self._labels.join.is_mature(waits_at)
+        return (is_stuck and self._labels.finished) or super().has_ended(partition)
+
+    def poll(self, timeout: float = POLL_SECONDS) -> Fetched | None:
+        labels = self._labels
+        is_blind = labels.join.known_until == NEVER and not labels.finished
+        if is_blind or time.monotonic() - self._polled_labels_at >= POLL_SECONDS:
+            labels.poll(timeout if is_blind else 0)
+            self._polled_labels_at = time.monotonic()
+        if is_blind:
+            return None
+        for partition in [p for p, at in self._immature.items() if labels.join.is_mature(at)]:
+            del self._immature[partition]
+            self._go_on(partition)
+        fetched = super().poll(timeout)
+        return fetched and self._mature_part(fetched)
+
+    def review(self, monitor: Monitor, now: bool = False) -> None:
+        """Call it before saving anything. Raises if the labels and events plainly do not fit."""
+        join, began = self._labels.join, time.monotonic()
+        if not now and began < self._next_review:
+            return
+        counts = join.check(share=self._share_of_input())
+        monitor.labels = LabelReport(join.known_until, counts, self._labels.unreadable)
+        oldest = min([self._oldest_lately, *self._immature.values()])
+        if join.keys_held > KEYS_NEVER_FORGOTTEN and oldest < -NEVER:
+            join.forget(oldest - self._margin)
+            self._oldest_served = max(self._oldest_served, oldest - self._margin + EARLIEST_LABEL)
+        self._oldest_lately = -NEVER
+        if join.last_event > NEVER:  # the first events are always checked before they are saved
+            self._next_review = began + (time.monotonic() - began) / SHARE_OF_TIME_FOR_COUNTING
+
+    def close(self) -> None:
+        with ExitStack() as opened:
+            opened.callback(super().close)
+            self._labels.close()
+
+    def _mature_part(self, fetched: Fetched) -> Fetched:
+        events = TimedEvents(fetched, self._codec, self._labels.join, self._reads_features)
+        if len(events.times) and events.times.min() < self._oldest_served:
+            log.info("Reading the labels again, for events older than those that are held")
+            self._margin, self._oldest_served = 2 * self._margin, NEVER
+            self._labels.restart()
+        elif len(lost := np.flatnonzero(events.times < self._labels.complete_from)):
+            self._allow_skipping(int(events.times.min()))
+            events.pass_over(lost, SkippedEventError("labels expired"))
+        immature = np.flatnonzero(~self._labels.join.is_mature(events.times))
+        count = int(immature[0]) if len(immature) else len(events.times)
+        self._oldest_lately = int(events.times.min(initial=self._oldest_lately))
+        if len(immature):
+            row = events.decoded.rows[count]
+            offset = fetched.record(row).offset
+            self._immature[fetched.partition] = int(events.times[count])
+            self._hold(fetched.partition, offset)
+            fetched = fetched._replace(values=fetched.values[:row], position=offset)
+        return fetched._replace(decoded=events.labelled(count))
+
+    def _allow_skipping(self, event_time: int) -> None:
+        """An event whose labels may be gone would pass for legitimate."""
+        fault = (
+            f"the labels from before {time_text(self._labels.complete_from)} have expired, so "
+            f"events from {time_text(event_time)} until then cannot be labelled"
+        )
+        if self._is_resumed and not self._may_skip:
+            raise KafkaSetupError(
+                f"{fault}. To skip them, pass --reset-state to a worker, or --skip-expired to "
+                "a trainer"
+            )
+        if not self._has_skipped:
+            log.warning("Skipping events: %s", fault)
+        self._has_skipped = True
+
+    def _share_of_input(self) -> float:
+        """Of all events, those in our partitions. Other workers meet the other labels."""
+        if len(self.positions) >= self.topic.partitions:
+            return 1.0
+        sizes = {partition: end - start for partition, (start, end) in self.bounds().items()}
+        return (sum(sizes.get(p, 0) for p in self.positions) + 0.01) / (sum(sizes.values()) + 1)

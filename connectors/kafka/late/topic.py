@@ -1,0 +1,60 @@
+"""The topic of labels: what the user says of it, and whether it and the input keep enough."""
+
+import logging
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from stream_resample.durations import duration_text
+from stream_resample.errors import SettingsError
+from stream_resample.late_labels.join import LabelJoin
+from stream_resample.late_labels.times import SECOND
+
+from ..clients import Clients
+from ..durability import Durability, alteration
+from ..errors import KafkaSetupError
+
+log = logging.getLogger(__name__)
+
+SAFE_RETENTION = 1.25  # waits
+_MAY_CHANGE = ("as_of", "max_unmatched", "date_order", "label")
+
+
+@dataclass(frozen=True)
+class LabelTopic:
+    """The labels in the topic `name`. A time that `join` does not name is the record's own."""
+
+    name: str
+    join: LabelJoin
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that saved state cannot outlive."""
+        fixed = {name: v for name, v in self.join.settings.items() if name not in _MAY_CHANGE}
+        return {"labels": self.name} | {f"labels.{name}": v for name, v in fixed.items()}
+
+    def check(self, clients: Clients, input: str) -> None:
+        """An event is read a whole wait after it was written, and so is its earliest label."""
+        if self.name == input:
+            raise SettingsError(f"the topic {input!r} is given for two purposes")
+        wait_ms = self.join.wait / 1000
+        with closing(clients.admin()) as admin:
+            topics = [clients.require_topic(admin, name) for name in (input, self.name)]
+            kept = [Durability.of(admin, topic) for topic in topics]
+        for each in kept:
+            name, kept_ms = each.topic.name, each.limit("retention.ms")
+            if not each.config:
+                log.warning("Without DescribeConfigs on %r, its retention is not checked", name)
+            if each.limit("retention.bytes") < float("inf"):
+                log.warning("%r has retention.bytes, which must hold more than the wait", name)
+            if kept_ms >= SAFE_RETENTION * wait_ms:
+                continue
+            longer = {"retention.ms": str(round(2 * wait_ms))}
+            fault = (
+                f"{name!r} keeps records for {duration_text(kept_ms / 1000)}, and they are needed "
+                f"after a wait of {duration_text(self.join.wait / SECOND)}, and any delay. Mend it "
+                f"with: {alteration(clients.cluster.bootstrap_servers, name, longer)}"
+            )
+            if kept_ms <= wait_ms:
+                raise KafkaSetupError(fault)
+            log.warning("%s", fault)

@@ -1,0 +1,58 @@
+"""How far learning lags behind scoring: by a number of events, or by a length of time."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_resample.durations import Duration, duration_seconds, duration_text
+from stream_resample.errors import ResampleError, SettingsError
+from stream_resample.late_labels.times import SECOND
+
+MAX_SHARE_OUT_OF_ORDER = 0.1
+
+
+@dataclass(frozen=True)
+class LabelDelay:
+    """`seconds`, by the field `time`, if there is one. Otherwise `events`."""
+
+    events: int = 0
+    seconds: float = 0.0
+    time: Hashable | None = None
+
+    @classmethod
+    def of(cls, delay: int | Duration, times: Iterable[Hashable | None]) -> Self:
+        """A number counts events. `times` are the samplers' fields of event time."""
+        if isinstance(delay, str) and delay.strip().removeprefix("-").isdecimal():
+            delay = int(delay)
+        if isinstance(delay, int | np.integer):
+            if delay < 0:
+                raise SettingsError(f"label_delay must be 0 or more, not {delay}")
+            return cls(events=int(delay))
+        seconds = duration_seconds(delay)
+        if (time := next((name for name in times if name is not None), None)) is None:
+            raise SettingsError(f"a label_delay of {delay} needs time, the field of event time")
+        return cls(seconds=seconds, time=time)
+
+    def __str__(self) -> str:
+        return f"{self.events:,} events" if self.time is None else duration_text(self.seconds)
+
+    def answered(self, count: int, times: Sequence[int]) -> NDArray[np.int64]:
+        """How many events have been learned when each is scored, and last, when all have been."""
+        places = np.arange(count + 1)
+        if self.time is None:
+            return np.maximum(places - self.events, 0)
+        clock, wait = np.maximum.accumulate(times), round(self.seconds * SECOND)
+        if np.mean(clock - times > max(wait, SECOND)) > MAX_SHARE_OUT_OF_ORDER:
+            raise ResampleError(f"a replay with true delays needs events sorted by {self.time!r}")
+        mature = clock.searchsorted(np.append(clock, clock[-1]) - wait, side="right")
+        return np.minimum(mature, places)
+
+    def first_scored(self, answered: NDArray[np.int64], warm_up: float) -> int:
+        """Under a long wait, the warm-up lasts until its share of the labels has been learned."""
+        first = int(warm_up * (len(answered) - 1))
+        if self.time is None:
+            return first
+        return max(first, int(answered.searchsorted(int(warm_up * answered[-1]))))
