@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint broker clean
 
 demo: $(VENV)/.runtime
-	$(BIN)/stream-resample demo
+	$(BIN)/stream-resample demo --folder build
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)

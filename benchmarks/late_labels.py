@@ -59,11 +59,16 @@ class Stream:
             ({KEY: key, "time": time}, label)
             for part in self.parts()
             for key, time, label in zip(
-                part[KEY].to_pylist(), seconds_of(part).tolist(), part[LABEL].to_pylist(), strict=True
+                part[KEY].to_pylist(),
+                seconds_of(part).tolist(),
+                part[LABEL].to_pylist(),
+                strict=True,
             )
         )
         reports = simulate_chargebacks(events, key=KEY)
-        self.labels = [{KEY: r[KEY], "reported_at": r["reported_at"], LABEL: r["fraud"]} for r in reports]
+        self.labels = [
+            {KEY: r[KEY], "reported_at": r["reported_at"], LABEL: r["fraud"]} for r in reports
+        ]
 
     def parts(self):
         table, names = self.table, self.table.column_names
@@ -110,8 +115,8 @@ class Stream:
         waiting = sum(map(len, next(self.messages(False))[0])) * self.copies // 2
         print(
             f"{self.count:,} events, {len(self.labels):,} labels. The join holds "
-            f"{held / 1e6:.1f} MB: 1/{waiting / held:.0f} of the {waiting / 1e6:,.0f} MB of JSON in "
-            f"the {self.count // 2:,} waiting events."
+            f"{held / 1e6:.1f} MB: 1/{waiting / held:.0f} of the {waiting / 1e6:,.0f} MB of JSON "
+            f"in the {self.count // 2:,} waiting events."
         )
 
 
@@ -149,13 +154,19 @@ def files(data, copies, rounds, methods, formats):
 def race_on_files(stream, folder, suffix, rounds, methods):
     given = stream.write(folder / f"given.{suffix}", labelled=True)
     events = stream.write(folder / f"events.{suffix}", labelled=False)
-    late = [*stream.flags(stream.write_labels(folder / "labels.csv")), "--label-time", "reported_at"]
+    late = [
+        *stream.flags(stream.write_labels(folder / "labels.csv")),
+        "--label-time",
+        "reported_at",
+    ]
     small = folder / "small.parquet"
     pq.write_table(stream.table[:3000], small)
 
     def run(source, method, *flags):
         usual = ["--label", LABEL, "--time", TIME, "--ignore", IGNORE, "--method", method]
-        return Process(*COMMAND, "file", source, "-o", folder / f"out.{suffix}", *usual, *flags).wait()
+        return Process(
+            *COMMAND, "file", source, "-o", folder / f"out.{suffix}", *usual, *flags
+        ).wait()
 
     for method in methods:
         run(small, method)
@@ -239,7 +250,10 @@ def model(data, wait, models, seeds):
         print(f"{is_mature.sum():,} mature events; scored on {len(truth):,}, {truth.sum()} frauds")
         for kind, seed in itertools.product(models, range(seeds)):
             how = "--model", kind, "--seed", seed
-            ours, theirs = scores(raw, *how, *late, "--label-time", "reported_at"), scores(given, *how)
+            ours, theirs = (
+                scores(raw, *how, *late, "--label-time", "reported_at"),
+                scores(given, *how),
+            )
             print(
                 f"{kind:10} seed {seed}   AP: late {ours[0]:.4f}, given {theirs[0]:.4f}   "
                 f"score/rate: late {ours[1]:.2f}, given {theirs[1]:.2f}",

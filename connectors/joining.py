@@ -100,7 +100,7 @@ class _Stream:
         self._events += 1
         try:
             key, time = join.read_event(x := fields_of(record))
-            if time > join.present(join.event_times):  # it would hold up all the events behind it
+            if join.is_far_ahead(time):
                 raise BadEventError(join.time, f"{time_text(time)} is in the future")
         except BadEventError as error:
             placed = BadEventError(error.field, error.cause, self._events - 1)

@@ -14,7 +14,7 @@ COMMANDS = {
     "file": "Resample a CSV, JSON Lines or Parquet file.",
     "compare": "Measure what each sampler does to a model, on your own file.",
     "kafka": "Resample one Kafka topic into another.",
-    "train": "Train a river model on a resampled Kafka topic.",
+    "train": "Train a model through a sampler, on a file or a Kafka topic.",
     "replay": "Write a file or simulated transactions to a Kafka topic.",
 }
 

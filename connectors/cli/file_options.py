@@ -7,11 +7,14 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from .sampler_options import Command, comma_separated
+
+if TYPE_CHECKING:
+    from ..files import ReadOptions
 
 FORMATS = click.Choice(["csv", "jsonl", "parquet"])
 PATH = click.Path(dir_okay=False, allow_dash=True, readable=False)
@@ -32,6 +35,34 @@ _READ_OPTIONS: dict[str, dict[str, Any]] = {
     "skip_rows": {"type": click.IntRange(0, 10**6), "metavar": "N", "help": "Lines to pass over."},
     "missing": {"type": comma_separated, "metavar": "A,B", "help": "More words for no value."},
 }
+READ_FLAGS = tuple(_READ_OPTIONS)
+
+
+def reading_flags(*names: str) -> Callable[[Command], Command]:
+    """Add `--rejects`, and those of `READ_FLAGS`."""
+
+    def decorate(command: Command) -> Command:
+        for name in reversed(names):
+            command = click.option(f"--{name.replace('_', '-')}", **_READ_OPTIONS[name])(command)
+        text = "Write bad rows here as JSON Lines, and go on."
+        return click.option("--rejects", type=PATH, help=text)(command)
+
+    return decorate
+
+
+@contextmanager
+def reading_files(arguments: dict[str, Any]) -> Iterator[ReadOptions]:
+    """Takes `READ_FLAGS` out of `arguments`."""
+    _spare_arrow_from_pandas()
+    from ..files import ReadOptions
+
+    given = {name: value for name in READ_FLAGS if (value := arguments.pop(name))}
+    # Ends by an exception, as Ctrl-C does, so that unfinished files are removed.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield ReadOptions(**given)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def file_options(command: Command) -> Command:
@@ -39,30 +70,12 @@ def file_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_options(*args: Any, **arguments: Any) -> Any:
-        _spare_arrow_from_pandas()
-        from ..files import ReadOptions
+        with reading_files(arguments) as options:
+            return command(*args, options=options, **arguments)
 
-        given = {name: value for name in _READ_OPTIONS if (value := arguments.pop(name))}
-        # Ends by an exception, as Ctrl-C does, so that unfinished files are removed.
-        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        try:
-            return command(*args, options=ReadOptions(**given), **arguments)
-        finally:
-            signal.signal(signal.SIGTERM, previous)
-
-    decorators = [
-        click.argument("source", metavar="IN", type=PATH),
-        click.option("--label", required=True, metavar="COLUMN", help="The column of classes."),
-        click.option("--rejects", type=PATH, help="Write bad rows here as JSON Lines, and go on."),
-        *(
-            click.option(f"--{name.replace('_', '-')}", **how)
-            for name, how in _READ_OPTIONS.items()
-        ),
-    ]
-    decorated: Command = with_options
-    for decorator in reversed(decorators):
-        decorated = decorator(decorated)
-    return decorated
+    label = click.option("--label", required=True, metavar="COLUMN", help="The column of classes.")
+    source = click.argument("source", metavar="IN", type=PATH)
+    return source(label(reading_flags(*READ_FLAGS)(with_options)))
 
 
 class _NoPandas:

@@ -4,13 +4,15 @@ from typing import Any
 
 import click
 
-from .kafka_options import cluster_options, input_options, run_options, running
+from .kafka_options import TOPIC_FORMATS, cluster_options, input_options, run_options, running
 from .label_options import LateLabels, label_options
 from .sampler_options import sampler_options
 
 
 @click.command("kafka")
 @cluster_options
+@click.option("--input", required=True, metavar="TOPIC", help="The events.")
+@click.option("--format", type=click.Choice(TOPIC_FORMATS), default="json", show_default=True)
 @input_options
 @label_options("TOPIC")
 @click.option("--output", required=True, metavar="TOPIC", help="For kept and synthetic events.")

@@ -22,9 +22,11 @@ from stream_resample.errors import SettingsError
 from .sampler_options import Command, comma_separated, default_label_option, read_config
 
 if TYPE_CHECKING:
+    from ..kafka import Cluster
     from ..kafka.monitor import Monitor
 
 SECONDS_TO_STOP = 28
+TOPIC_FORMATS = ["json", "avro", "json-schema", "protobuf"]
 
 
 class Service(Protocol):
@@ -37,33 +39,40 @@ def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Co
     return lambda command: functools.reduce(lambda c, add: add(c), reversed(decorators), command)
 
 
+connection_options = options(
+    click.option(
+        "--bootstrap-servers",
+        metavar="HOST:PORT",
+        help="The brokers. TLS and SASL settings go under [kafka] in --config, or in "
+        "STREAM_RESAMPLE_KAFKA_* variables.",
+    ),
+    click.option(
+        "--client",
+        type=click.Choice(["kafka-python", "confluent"]),
+        help="The client library.  [default: kafka-python]",
+    ),
+)
+
+
+def cluster_from(bootstrap_servers: str | None, client: str | None) -> Cluster:
+    """Secrets have no flags, which other users could read in `ps`."""
+    # Buffered records are many and form no cycles, so frequent collections would find nothing.
+    gc.set_threshold(100_000)
+    from ..kafka import Cluster
+
+    _log_to_stderr()
+    table = read_config(click.get_current_context().params["config"]).get("kafka")
+    return Cluster.from_settings(table, bootstrap_servers=bootstrap_servers, client=client)
+
+
 def cluster_options(command: Command) -> Command:
-    """Give the command a `cluster`. Secrets have no flags, which other users could read in `ps`."""
+    """Give the command a `cluster`."""
 
     @functools.wraps(command)
     def with_cluster(bootstrap_servers: str | None, client: str | None, **arguments: Any) -> Any:
-        # Buffered records are many and form no cycles, so frequent collections would find nothing.
-        gc.set_threshold(100_000)
-        from ..kafka import Cluster
+        return command(cluster=cluster_from(bootstrap_servers, client), **arguments)
 
-        _log_to_stderr()
-        table = read_config(click.get_current_context().params["config"]).get("kafka")
-        cluster = Cluster.from_settings(table, bootstrap_servers=bootstrap_servers, client=client)
-        return command(cluster=cluster, **arguments)
-
-    return options(
-        click.option(
-            "--bootstrap-servers",
-            metavar="HOST:PORT",
-            help="The brokers. TLS and SASL settings go under [kafka] in --config, or in "
-            "STREAM_RESAMPLE_KAFKA_* variables.",
-        ),
-        click.option(
-            "--client",
-            type=click.Choice(["kafka-python", "confluent"]),
-            help="The client library.  [default: kafka-python]",
-        ),
-    )(with_cluster)
+    return connection_options(with_cluster)
 
 
 def _load_event_model(context: click.Context, option: object, path: str | None) -> Any:
@@ -96,16 +105,9 @@ def allow_imports_from_working_directory() -> None:
 
 
 input_options = options(
-    click.option("--input", required=True, metavar="TOPIC", help="The labelled events."),
     click.option("--label", required=True, metavar="FIELD", help="A name, or a path such as a.b."),
     default_label_option,
     click.option("--weight", metavar="FIELD", help="The field of incoming weights."),
-    click.option(
-        "--format",
-        type=click.Choice(["json", "avro", "json-schema", "protobuf"]),
-        default="json",
-        show_default=True,
-    ),
     click.option(
         "--only",
         metavar="FIELD=A,B",

@@ -4,22 +4,51 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from stream_resample.methods import DEFAULT_METHOD
 
+from .file_options import PATH, READ_FLAGS, progress_bar, reading_files, reading_flags
 from .kafka_options import (
+    TOPIC_FORMATS,
     allow_imports_from_working_directory,
-    cluster_options,
+    cluster_from,
+    connection_options,
     input_options,
     run_options,
     running,
 )
+from .label_options import LateLabels, label_options
 from .sampler_options import METHOD_HELP, SamplerSettings, settings_options
+
+FILE_FORMATS = ["csv", "jsonl", "parquet"]
+FOR_FILES = ("rejects", *(name for name in READ_FLAGS if name != "format"))
+FOR_TOPICS = (
+    "input",
+    "bootstrap_servers",
+    "client",
+    "only",
+    "event_model",
+    "max_rejected",
+    "checkpoint_interval",
+    "skip_expired",
+    "metrics_port",
+    "metrics_host",
+)
 
 
 @click.command("train")
-@cluster_options
+@click.argument("source", metavar="[IN]", type=PATH, required=False)
+@connection_options
+@click.option("--input", metavar="TOPIC", help="A topic of events, in place of the file IN.")
+@click.option(
+    "--format",
+    type=click.Choice(TOPIC_FORMATS + FILE_FORMATS),
+    help="[default: json for a topic; for IN, from its name]",
+)
 @input_options
+@label_options("FILE|TOPIC")
+@reading_flags(*FOR_FILES[1:])
 @click.option(
     "--checkpoint",
     required=True,
@@ -41,24 +70,63 @@ from .sampler_options import METHOD_HELP, SamplerSettings, settings_options
     help=f"{METHOD_HELP}  [default: guided for lightgbm, otherwise {DEFAULT_METHOD}]",
 )
 @settings_options
-def command(
-    method: str | None,
-    settings: SamplerSettings,
+def command(source: str | None, method: str | None, settings: SamplerSettings, **job: Any) -> None:
+    """Train a model through a sampler, on a CSV, JSON Lines or Parquet file, or a Kafka topic.
+
+    Each event is scored before it is learned, and learned once, however the process ends. A
+    checkpoint from a file can go on from a later file, or from a topic.
+    """
+    if source is None and job["input"] is None:
+        raise click.UsageError("give a file, or a topic with --input")
+    kind, formats = ("a file", FILE_FORMATS) if source else ("a topic", TOPIC_FORMATS)
+    if job["format"] not in (None, *formats):
+        raise click.UsageError(f"the --format of {kind} is one of {', '.join(formats)}")
+    for name in FOR_TOPICS if source else FOR_FILES:
+        if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--{name.replace('_', '-')} is not for {kind}")
+        del job[name]
+    allow_imports_from_working_directory()
+    if job["model"] == "lightgbm" and not (method or settings.method):
+        method = "guided"
+    job["sampler"] = settings.build(method)
+    job["flush"] = not job.pop("no_flush")
+    if source:
+        del job["stop_at_end"]
+        _from_file(source, **job)
+    else:
+        _from_topic(**job)
+
+
+def _from_file(source: str, late: LateLabels | None, **job: Any) -> None:
+    with reading_files(job) as options, progress_bar() as show:
+        from ..file_training import train_file
+
+        outputs = str(job["checkpoint"]), job["rejects"]
+        summary = train_file(
+            source=source,
+            labels=late.file(job["sampler"].time, options, *outputs) if late else None,
+            options=options,
+            on_progress=lambda events, share: show(f"{events:,} events", share),
+            **job,
+        )
+    click.echo(summary, err=True)
+
+
+def _from_topic(
+    late: LateLabels | None,
+    bootstrap_servers: str | None,
+    client: str | None,
+    format: str | None,
     stop_at_end: bool,
-    no_flush: bool,
+    flush: bool,
     metrics_port: int | None,
     metrics_host: str,
     **job: Any,
 ) -> None:
-    """Train a model on a Kafka topic, through a sampler.
-
-    Each event is scored before it is learned, and learned once, however the process ends.
-    """
+    cluster = cluster_from(bootstrap_servers, client)
     from ..kafka import KafkaTrainer
 
-    allow_imports_from_working_directory()
-    if job["model"] == "lightgbm" and not (method or settings.method):
-        method = "guided"
-    trainer = KafkaTrainer(settings.build(method), **job)
+    labels = late.topic(job["sampler"].time) if late else None
+    trainer = KafkaTrainer(cluster=cluster, format=format or "json", labels=labels, **job)
     with running(trainer, metrics_port, metrics_host):
-        trainer.run(stop_at_end=stop_at_end, flush=not no_flush)
+        trainer.run(stop_at_end=stop_at_end, flush=flush)

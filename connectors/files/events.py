@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import itertools
 import math
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -86,6 +87,10 @@ class EventReader:
 
     def pairs(self, ignored: bool = False) -> Iterator[tuple[dict[str, Any], Any]]:
         """With `ignored`, the first event has those fields too, empty, to show that they exist."""
+        return ((x, y) for _, _, x, y in self.one_by_one(ignored))
+
+    def one_by_one(self, ignored: bool) -> Iterator[tuple[Events, int, dict[str, Any], Any]]:
+        """`pairs`, each after its chunk and its row there."""
         shown = dict.fromkeys(self.roles.choice.ignore.given if ignored else ())
         for events in self:
             for start in range(0, len(events.labels), 1_000):
@@ -94,7 +99,7 @@ class EventReader:
                 if events.features.column_names == [_PLACEHOLDER]:
                     records = [{} for _ in labels]
                 records[0], shown = records[0] | shown | records[0], {}
-                yield from zip(records, labels, strict=True)
+                yield from zip(itertools.repeat(events), itertools.count(start), records, labels)
 
     def reject(self, bad: BadRow) -> None:
         if self._on_bad_row is None:

@@ -48,7 +48,7 @@ class LabelDelay:
         if np.mean(clock - times > max(wait, SECOND)) > MAX_SHARE_OUT_OF_ORDER:
             raise ResampleError(f"a replay with true delays needs events sorted by {self.time!r}")
         mature = clock.searchsorted(np.append(clock, clock[-1]) - wait, side="right")
-        return np.minimum(mature, places)
+        return np.asarray(np.minimum(mature, places))
 
     def first_scored(self, answered: NDArray[np.int64], warm_up: float) -> int:
         """Under a long wait, the warm-up lasts until its share of the labels has been learned."""

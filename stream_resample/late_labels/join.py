@@ -24,6 +24,7 @@ from .verdicts import Verdict, Verdicts
 T = TypeVar("T")
 
 CLOCK_SKEW = 300 * SECOND
+DAY = 86_400 * SECOND
 WIDEST_ZONE = 14 * 3600 * SECOND
 FEWEST_TO_JUDGE = 10
 FEWEST_TO_JUDGE_IN_A_STREAM = 30
@@ -188,6 +189,10 @@ class LabelJoin:
     def is_mature(self, time: Any) -> Any:
         """For one event's time, or an array."""
         return time + self.wait <= self.known_until
+
+    def is_far_ahead(self, time: Any) -> Any:
+        """Whether an event is dated so far ahead that a stream must not wait for it."""
+        return time > self.present(self.event_times) + DAY
 
     def label_one(self, x: Mapping[Any, Any]) -> Any:
         """The event's label, or None if it is immature: ask again after more labels."""

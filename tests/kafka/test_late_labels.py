@@ -5,8 +5,11 @@ import time
 
 import pytest
 
+from stream_resample.connectors.kafka import load_checkpoint
 from stream_resample.connectors.kafka.late import feed as late_feed
+from stream_resample.connectors.kafka.training import trainer
 
+from ..connectors.tables import save
 from . import faults
 from .faults import AtStep
 from .late import WAIT, LatePipeline
@@ -187,3 +190,33 @@ def test_old_labels_are_forgotten_and_read_again_for_old_events(default_late):
     worker.wait_for(late.is_caught_up, "the older events")
     assert "Reading the labels again" in worker.terminate()
     late.assert_equals_offline_run(flush=False)
+
+
+def test_a_checkpoint_goes_on_from_a_file_to_the_topics_through_a_kill(late):
+    late.create()
+    late.happen(1500)
+    late.report()
+    save(late.raw[0], late.folder / "events.jsonl")
+    save([{"fraud": True} | label for label in late.labels], late.folder / "labels.jsonl")
+    flags = ["--label", "fraud", "--time", "at", "--seed", 1, *late.flags, *late.label_time]
+    from_file = ["events.jsonl", *flags, "--labels", "labels.jsonl"]
+    late.command("train", *from_file, "--checkpoint", "both.ckpt").succeeds()
+    from_files = load_checkpoint(late.folder / "both.ckpt").events
+
+    late.happen(1500)
+    late.report_to_the_end()
+    job = ["train", "--input", late.input, *flags, "--checkpoint", "both.ckpt", "--stop-at-end"]
+    crash = [faults.SmallPortions(), kill_before_a_late_checkpoint]
+    late.command(*job, "--checkpoint-interval", 0, faults=crash).is_killed()
+    assert 0 < from_files < load_checkpoint(late.folder / "both.ckpt").events < 3000
+    late.command(*job).succeeds()
+    counts = load_checkpoint(late.folder / "both.ckpt").model.sampler.counts
+    frauds = sum(event["fraud"] for event in late.events[0])
+    assert (counts[0].seen, counts[1].seen) == (3000 - frauds, frauds)
+
+
+def kill_before_a_late_checkpoint():
+    save_checkpoint = trainer.save_checkpoint
+    trainer.save_checkpoint = lambda training, path: (
+        faults.kill() if training.events > 2000 else save_checkpoint(training, path)
+    )

@@ -39,8 +39,7 @@ class TimedEvents:
             columns = [[value_at(x, name) for x in features] for name in names]
             if not self._read_columns(columns, self.decoded.rows):
                 self._read_one_by_one()
-        # It would hold up its partition until its time came.
-        for place in np.flatnonzero(self.times > join.present(join.event_times) + join.wait)[::-1]:
+        for place in np.flatnonzero(join.is_far_ahead(self.times))[::-1]:
             when = time_text(int(self.times[place]))
             self.pass_over([place], UnusableEventError(f"its time, {when}, is in the future"))
 

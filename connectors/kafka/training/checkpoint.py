@@ -16,12 +16,20 @@ from stream_resample.errors import SavedStateError
 from stream_resample.learning.refit import RefitClassifier
 
 from .. import envelope
+from ..late.labels import LabelMark
 from .model import TopicClassifier
 from .scoreboard import Scoreboard
 
 MARK = b"SRKTRAIN"
 
 Model = TopicClassifier | RefitClassifier
+
+
+class FileMark(msgspec.Struct):
+    """What was learned from files: events up to a time, or without times, files by their digest."""
+
+    until: int | None = None
+    digests: list[str] = []
 
 
 @dataclass
@@ -34,6 +42,9 @@ class Training:
     events: int = 0
     scoreboard: Scoreboard = field(default_factory=Scoreboard)
     topic_id: str | None = None
+    labels: LabelMark | None = None
+    files: FileMark = field(default_factory=FileMark)
+    has_read_alike: bool = False  # whether an earlier run has shown that these settings work
 
     @property
     def scores(self) -> dict[str, float]:
@@ -49,6 +60,8 @@ class Checkpoint(msgspec.Struct):
     predictions: list[float]
     model: bytes
     topic_id: str | None = None
+    labels: LabelMark | None = None
+    files: FileMark = msgspec.field(default_factory=FileMark)
 
 
 def saved_model(model: Model) -> bytes:
@@ -72,6 +85,8 @@ def save_checkpoint(training: Training, path: Path) -> int:
         list(map(float, board.predictions)),
         saved_model(training.model),
         training.topic_id,
+        training.labels,
+        training.files,
     )
     with replacing(path) as draft:
         return draft.write_bytes(envelope.seal(MARK, msgspec.msgpack.encode(checkpoint)))
@@ -89,4 +104,13 @@ def load_checkpoint(path: str | os.PathLike[str]) -> Training:
     if not isinstance(model, Model):  # as the first release saved it
         model = TopicClassifier.around(model, saved.setup["label"], saved.setup["weight"])
     board = Scoreboard(saved.minority, saved.truths, saved.predictions)
-    return Training(model, saved.setup, saved.positions, saved.events, board, saved.topic_id)
+    return Training(
+        model,
+        saved.setup,
+        saved.positions,
+        saved.events,
+        board,
+        saved.topic_id,
+        saved.labels,
+        saved.files,
+    )

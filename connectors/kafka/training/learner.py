@@ -1,12 +1,15 @@
 """Scores each event and then learns it. No I/O."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, cast
 
 from river import base, linear_model, multiclass
 
 from stream_resample.errors import BadEventError, LimitError, ResampleError, SettingsError
 from stream_resample.evaluation.models import NumericInputs
+from stream_resample.events.records import value_at
+from stream_resample.late_labels.times import TimeReader
 
 from ..clients.base import Fetched
 from ..errors import KafkaSetupError, OutageError, SkippedEventError, UnusableEventError
@@ -15,6 +18,7 @@ from ..events.rejections import RejectionWatch
 from ..events.strays import StrayGate
 from .checkpoint import Training
 
+ALREADY_LEARNED = "learned from a file"
 EVENTS_BETWEEN_ROLE_CHECKS = 256
 # Each class costs the model time at every event, so past these a label must recur to become one.
 CLASSES_AT_ONCE = 20
@@ -27,39 +31,27 @@ def default_model(ignore: tuple[Any, ...]) -> base.Classifier:
     return cast("base.Classifier", NumericInputs(ignore) | regressions)
 
 
-class Learner:
-    def __init__(self, training: Training, codec: EventCodec, watch: RejectionWatch) -> None:
+class EventLearner:
+    def __init__(self, training: Training) -> None:
         self.training = training
-        self.passed_over = Counter[str]()
-        self._codec = codec
-        self._watch = watch
+        self.times = TimeReader()
+        self._files_until = training.files.until
         self._strays = StrayGate(training.model.sampler, CLASSES_AT_ONCE)
         self._is_binary = not getattr(training.model, "classifier", training.model)._multiclass
 
-    def process(self, fetched: Fetched) -> None:
-        for row, value in enumerate(self._codec.values(fetched)):
-            try:
-                self._learn(*self._codec.decode(value))
-                self._watch.used(1)
-            except SkippedEventError as reason:
-                self.passed_over[str(reason)] += 1
-            except (UnusableEventError, BadEventError, LimitError) as error:
-                self.passed_over["rejected"] += 1
-                record = fetched.record(row)
-                why = self._codec.reason(record, error)
-                self._watch.rejected(fetched.partition, record.offset, why, error)
-            except OutageError:  # of the Schema Registry; the rows before this one are learned
-                self.training.positions[fetched.partition] = fetched.record(row).offset
-                raise
-            except ResampleError:
-                raise
-            except Exception as error:  # the model may be half changed, so we cannot go on
-                place = f"partition {fetched.partition}, offset {fetched.record(row).offset}"
-                raise KafkaSetupError(f"the model failed to learn {place}: {error!r}") from error
-        self.training.positions[fetched.partition] = fetched.position
+    def time_of(self, x: dict[str, Any]) -> int | None:
+        try:
+            return self.times.read(value_at(x, self.training.model.sampler.time))
+        except ValueError:
+            return None
 
-    def _learn(self, x: dict[str, Any], y: Any, w: Any) -> None:
+    def _is_up_to(self, x: dict[str, Any], until: int) -> bool:
+        return (time := self.time_of(x)) is not None and time <= until
+
+    def learn(self, x: dict[str, Any], y: Any, w: Any) -> None:
         training, model = self.training, self.training.model
+        if self._files_until is not None and self._is_up_to(x, self._files_until):
+            raise SkippedEventError(ALREADY_LEARNED)
         if (y := model.sampler.class_of(y)) is None:
             model.learn_one(x, y, w)  # only counts it
             return
@@ -86,3 +78,50 @@ class Learner:
             if len(minority) == len(counts):  # the sampler has not told the classes apart yet
                 minority.remove(max(counts, key=lambda label: counts[label].seen))
             training.scoreboard.minority = minority
+
+
+class Learner(EventLearner):
+    """For the records of a topic."""
+
+    def __init__(self, training: Training, codec: EventCodec, watch: RejectionWatch) -> None:
+        super().__init__(training)
+        self.passed_over = Counter[str]()
+        self._codec = codec
+        self._watch = watch
+
+    def process(self, fetched: Fetched) -> None:
+        decode = self._decoder(fetched)
+        for row in range(len(fetched.values)):
+            try:
+                self.learn(*decode(row))
+                self._watch.used(1)
+            except SkippedEventError as reason:
+                self.passed_over[str(reason)] += 1
+            except (UnusableEventError, BadEventError, LimitError) as error:
+                self.passed_over["rejected"] += 1
+                record = fetched.record(row)
+                why = self._codec.reason(record, error)
+                self._watch.rejected(fetched.partition, record.offset, why, error)
+            except OutageError:  # of the Schema Registry; the rows before this one are learned
+                self.training.positions[fetched.partition] = fetched.record(row).offset
+                raise
+            except ResampleError:
+                raise
+            except Exception as error:  # the model may be half changed, so we cannot go on
+                place = f"partition {fetched.partition}, offset {fetched.record(row).offset}"
+                raise KafkaSetupError(f"the model failed to learn {place}: {error!r}") from error
+        self.training.positions[fetched.partition] = fetched.position
+
+    def _decoder(self, fetched: Fetched) -> Callable[[int], tuple[dict[str, Any], Any, float]]:
+        if fetched.decoded is None:
+            values = self._codec.values(fetched)
+            return lambda row: self._codec.decode(values[row])
+        rows, features, labels, weights, passed_over = fetched.decoded
+        events = dict(zip(rows, zip(features, labels, weights, strict=True), strict=True))
+
+        def decoded(row: int) -> tuple[dict[str, Any], Any, float]:
+            if row in passed_over:
+                raise passed_over[row]
+            return events[row]
+
+        return decoded

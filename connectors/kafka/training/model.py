@@ -23,14 +23,20 @@ class TopicClassifier(ResampledClassifier):
 
     @classmethod
     def around(
-        cls, model: ResampledClassifier, label: str, weight: str | None, categorical: Any = None
+        cls,
+        model: ResampledClassifier,
+        label: str,
+        weight: str | None,
+        categorical: Any = None,
+        key: Any = None,
     ) -> Self:
         """`categorical` is for a built-in classifier. Any other gets values as they are."""
         made = cls.__new__(cls)
         made.__setstate__(model.__getstate__())
         made._not_features = frozenset([label, weight, *ANNOTATIONS])
-        if made.sampler.ignore or categorical:
-            made.classifier = ChosenFields(made.sampler.ignore, categorical) | made.classifier
+        ignore = [*(made.sampler.ignore or ()), *filter(None, [key])]
+        if ignore or categorical:
+            made.classifier = ChosenFields(ignore, categorical) | made.classifier
         return made
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, **kwargs: Any) -> None:

@@ -9,28 +9,24 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from river import base
-
-from stream_resample.errors import SavedStateError, SettingsError
-from stream_resample.evaluation.models import MODELS, build_model, refit_settings
-from stream_resample.learning.classifier import ResampledClassifier
-from stream_resample.learning.refit import RefitClassifier, guided_by_model
 from stream_resample.samplers.base import Sampler
 
 from ..clients import Clients
 from ..clients.base import Bounds
 from ..clients.cluster import Cluster, as_cluster
-from ..errors import KafkaSetupError, OffsetGoneError, OutageError
+from ..errors import OffsetGoneError, OutageError
 from ..events.codec import EventCodec, Only
 from ..events.rejections import DEFAULT_MAX_REJECTED, RejectionWatch
 from ..feed import Feed, check_position
+from ..late.feed import MatureFeed
+from ..late.topic import LabelTopic
 from ..monitor import Monitor
 from ..outages import Patience
-from ..settings import carried_over, check_complete, require_same_settings
+from ..settings import check_complete
 from ..stopping import StopFlag
-from .checkpoint import Model, Training, load_checkpoint, save_checkpoint, saved_model
-from .learner import Learner, default_model
-from .model import TopicClassifier
+from .checkpoint import Training, save_checkpoint
+from .learner import Learner
+from .opening import open_training
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -62,6 +58,7 @@ class KafkaTrainer:
         event_model: type[BaseModel] | None = None,
         only: Only | None = None,
         default_label: Any = None,
+        labels: LabelTopic | None = None,
         checkpoint_interval: float = 10.0,
         max_rejected: float = DEFAULT_MAX_REJECTED,
         skip_expired: bool = False,
@@ -75,14 +72,23 @@ class KafkaTrainer:
         self._skips_expired = skip_expired
         self._watch = RejectionWatch(max_rejected)
         self._codec = codec = EventCodec(
-            self._clients.cluster, label, format, event_model, weight, only, default_label
+            self._clients.cluster,
+            label,
+            format,
+            event_model,
+            weight,
+            only,
+            default_label,
+            bool(labels),
         )
-        if not os.access(self._path.resolve().parent, os.W_OK):
-            raise SettingsError(f"the folder of the checkpoint {self._path} cannot be written to")
-        fresh, description = _fresh_model(model, sampler, label, weight)
-        saved_model(fresh)  # refuses, before any work, a model that cannot be saved
-        setup = {"input": input, **codec.settings, "model": description}
-        self.training = self._resume(Training(fresh, setup))
+        self._labels = labels and LabelTopic(labels.name, labels.join.clone(label=label))
+        reading = {"input": input, **codec.settings, **(labels.settings if labels else {})}
+        key = labels.join.key if labels else None
+        began = time.monotonic()
+        self.training = open_training(self._path, sampler, model, reading, key)
+        if self.training.events:
+            self.monitor.restore_seconds.observe(time.monotonic() - began)
+        codec.label_watch.proven |= self.training.has_read_alike
         self._learner = Learner(self.training, codec, self._watch)
 
     def run(self, *, stop_at_end: bool = False, flush: bool = True) -> Training:
@@ -94,7 +100,7 @@ class KafkaTrainer:
         self._saved_positions = dict(self.training.positions)
         while not self._stopping.is_set():
             try:
-                with closing(Feed(self._clients, self._topic)) as feed:
+                with closing(self._open_feed()) as feed:
                     patience.connected()
                     if stop_at_end:
                         extent = extent or feed.bounds()
@@ -114,24 +120,23 @@ class KafkaTrainer:
         """Make `run` save a checkpoint and return. Safe from a thread or signal handler."""
         self._stopping.set()
 
-    def _resume(self, fresh: Training) -> Training:
-        if not self._path.exists():
-            return fresh
-        with self.monitor.restore_seconds.time():
-            saved = load_checkpoint(self._path)
-        try:
-            require_same_settings(_settings(saved), _settings(fresh))
-        except SavedStateError as error:
-            raise KafkaSetupError(
-                f"cannot resume from {self._path}: {error}. Restore them, or give a new "
-                "--checkpoint to train from the beginning"
-            ) from None
-        log.info("Resuming from %s, after %s events", self._path, f"{saved.events:,}")
-        if saved.events and saved.setup.get("only") == fresh.setup["only"]:
-            self._codec.label_watch.proven = True
-        saved.model.sampler = carried_over(saved.model.sampler, fresh.model.sampler)
-        saved.setup = fresh.setup
-        return saved
+    def _open_feed(self) -> Feed:
+        place = self._clients, self._topic, None
+        if self._labels is None:
+            return Feed(*place)
+        self._labels.check(self._clients, self._topic)
+        feed = MatureFeed(
+            *place, self._labels, self._codec, reads_features=True, may_skip=self._skips_expired
+        )
+        feed.resume([self.training.labels])
+        return feed
+
+    def _review(self, feed: Feed, now: bool = False) -> None:
+        """Before a checkpoint."""
+        feed.check_topic()
+        if isinstance(feed, MatureFeed):
+            feed.review(self.monitor, now)
+            self.training.labels = feed.mark
 
     def _train(self, feed: Feed) -> None:
         self._start(feed)
@@ -144,11 +149,11 @@ class KafkaTrainer:
                 self.monitor.lag, read_lag_at = feed.lag(), time.monotonic()
             if time.monotonic() - self._saved_at >= self._interval:
                 self.monitor.lag = feed.lag()
-                feed.check_topic()
+                self._review(feed)
                 self._save()
             if feed.topic.partitions > len(feed.positions):
                 self._start(feed)
-        feed.check_topic()
+        self._review(feed, now=True)
 
     def _start(self, feed: Feed) -> None:
         training, positions = self.training, {}
@@ -188,39 +193,3 @@ class KafkaTrainer:
             monitor.committed({"all": counts}, self._learner.passed_over)
             self._learner.passed_over.clear()
         self._saved_at = time.monotonic()
-
-
-def _fresh_model(model: Any, sampler: Sampler, label: str, weight: str | None) -> tuple[Model, str]:
-    """With its description, since some of river's models change their parameters as they learn."""
-    if (options := refit_settings(model)) is not None:
-        refit = RefitClassifier(guided_by_model(sampler), **options)
-        return refit, _described([RefitClassifier, refit.estimator, refit.size, refit.growth])
-    classifier = _classifier(model, sampler)
-    is_built_in = model is None or (isinstance(model, str) and model in MODELS)
-    resampled = ResampledClassifier(sampler.clone(), classifier)
-    categorical = sampler.categorical if is_built_in else None
-    return TopicClassifier.around(resampled, label, weight, categorical), _described(classifier)
-
-
-def _classifier(model: base.Classifier | str | None, sampler: Sampler) -> base.Classifier:
-    unused = (*(sampler.ignore or ()), *filter(None, [sampler.time]), *sampler.field_choice.scores)
-    if model is None:
-        return default_model(unused)
-    return build_model(model, seed=sampler.seed, ignore=unused) if isinstance(model, str) else model
-
-
-def _settings(training: Training) -> dict[str, Any]:
-    return training.model.sampler.settings | training.setup
-
-
-def _described(value: Any) -> str:
-    """A model's classes and parameters, in words that are the same in every process."""
-    if isinstance(value, base.Base):
-        value = (type(value), value._get_params())
-    if isinstance(value, dict):
-        return ", ".join(f"{name}={_described(each)}" for name, each in value.items())
-    if isinstance(value, tuple | list):
-        return f"({', '.join(map(_described, value))})"
-    if value is None or isinstance(value, str | int | float):
-        return repr(value)
-    return str(getattr(value, "__name__", type(value).__name__))

@@ -1,0 +1,137 @@
+"""Train a model on a file, into a checkpoint that can go on from another file or a topic."""
+
+import dataclasses
+import datetime as dt
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from stream_resample.errors import BadEventError, LimitError, ResampleError
+from stream_resample.samplers.base import Sampler
+from stream_resample.selection.order import LabelOrder
+
+from .files import FileError, LabelFile, ReadOptions
+from .files.events import EventReader, open_events
+from .files.joiner import JoinSummary
+from .files.opening import Location, check_distinct, is_special
+from .files.resample import open_rejects
+from .files.roles import Roles
+from .kafka.errors import SkippedEventError, UnusableEventError
+from .kafka.training.checkpoint import Training, save_checkpoint
+from .kafka.training.learner import EventLearner
+from .kafka.training.opening import open_training
+
+ROWS_BETWEEN_REPORTS = 5_000
+
+
+@dataclasses.dataclass
+class TrainingSummary:
+    """The counts are of this file. `repeated` events were in the checkpoint already."""
+
+    training: Training
+    learned: int = 0
+    repeated: int = 0
+    rejected: int = 0
+    join: JoinSummary | None = None
+
+    def __str__(self) -> str:
+        counts = {
+            "passed over, as the checkpoint had them": self.repeated,
+            "rejected": self.rejected,
+        }
+        totals = [f"{self.learned:,} events learned"]
+        totals += [f"{count:,} {what}" for what, count in counts.items() if count]
+        scores = [f"{name.replace('_', ' ')} {x:.4f}" for name, x in self.training.scores.items()]
+        return "\n".join(filter(None, [str(self.join or ""), ", ".join(totals), ", ".join(scores)]))
+
+
+def train_file(
+    sampler: Sampler,
+    source: Location,
+    checkpoint: str | os.PathLike[str],
+    *,
+    label: str,
+    model: Any = None,
+    weight: str | None = None,
+    default_label: Any = None,
+    labels: LabelFile | None = None,
+    options: ReadOptions | None = None,
+    rejects: Location | None = None,
+    flush: bool = True,
+    on_progress: Callable[[int, float | None], None] | None = None,
+) -> TrainingSummary:
+    """Score and then learn each event. `checkpoint` changes only if the whole run succeeds.
+
+    `model` is as for `KafkaTrainer`, and the rest as for `resample_file`.
+    """
+    check_distinct(source, checkpoint, rejects)
+    options = options or ReadOptions()
+    join = labels.read(label, source, options) if labels else None
+    reading = {"input": None, "label": label, "weight": weight}
+    training = open_training(Path(checkpoint), sampler, model, reading, join and join.key)
+    if sampler.time is None and not is_special(source):
+        _note_digest(training, source)
+    # The model reads features, even if the sampler does not.
+    roles = dataclasses.replace(
+        Roles.of(sampler, label, weight, default_label), reads_features=True
+    )
+    with (
+        open_rejects(rejects) as on_bad_row,
+        open_events(source, roles, options, on_bad_row, join) as reader,
+    ):
+        summary = _learn(training, reader, on_progress or (lambda rows, share: None))
+        if flush:
+            training.model.flush()
+            training.model.sampler.check_complete()
+        save_checkpoint(training, Path(checkpoint))
+    return summary
+
+
+def _learn(
+    training: Training, reader: EventReader, on_progress: Callable[[int, float | None], None]
+) -> TrainingSummary:
+    summary, learner, before = TrainingSummary(training), EventLearner(training), training.events
+    sampler = training.model.sampler
+    order, until = LabelOrder(sampler), training.files.until
+    tomorrow = learner.times.read(dt.datetime.now(dt.UTC) + dt.timedelta(days=1))
+    for count, (events, row, x, y) in enumerate(reader.one_by_one(ignored=True)):
+        if row == 0:
+            order.add(events.labels)
+        if count % ROWS_BETWEEN_REPORTS == 0:
+            on_progress(count, reader.reader.share_read())
+        try:
+            learner.learn(x, y, 1.0 if events.weights is None else float(events.weights[row]))
+        except SkippedEventError:
+            summary.repeated += 1
+        except (UnusableEventError, BadEventError, LimitError) as error:
+            reader.reject(events.rows.bad_row(row, str(error)))
+        except ResampleError:
+            raise
+        except Exception as error:  # the model may be half changed, so we cannot go on
+            line = events.rows.bad_row(row, "").line
+            raise FileError(f"the model failed to learn row {line}: {error!r}") from error
+        else:
+            time = None if sampler.time is None else learner.time_of(x)
+            if time is not None and (until is None or until < time) and time <= tomorrow:
+                until = time
+    if not before:
+        order.check()
+    if order.is_grouped:
+        raise FileError(
+            "the file is grouped by label, and a model that learns in that order knows little but "
+            "the last class; sort it by time, or shuffle it if it has none"
+        )
+    training.files.until = until
+    summary.learned, summary.rejected = training.events - before, reader.rows_rejected
+    summary.join = reader.joiner.summary if reader.joiner else None
+    return summary
+
+
+def _note_digest(training: Training, source: Location) -> None:
+    with Path(source).open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    if digest in training.files.digests:
+        raise FileError("the checkpoint has learned this file; give a new --checkpoint")
+    training.files.digests.append(digest)

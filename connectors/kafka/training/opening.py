@@ -1,0 +1,96 @@
+"""The model that a run begins with: a new one, or the one in its checkpoint."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from river import base
+
+from stream_resample.errors import SavedStateError, SettingsError
+from stream_resample.evaluation.models import MODELS, build_model, refit_settings
+from stream_resample.learning.classifier import ResampledClassifier
+from stream_resample.learning.refit import RefitClassifier, guided_by_model
+from stream_resample.samplers.base import Sampler
+
+from ..errors import KafkaSetupError
+from ..settings import carried_over, require_same_settings
+from .checkpoint import Model, Training, load_checkpoint, saved_model
+from .learner import default_model
+from .model import TopicClassifier
+
+log = logging.getLogger(__name__)
+
+
+def open_training(
+    path: Path, sampler: Sampler, model: Any, reading: dict[str, Any], key: Any = None
+) -> Training:
+    """`reading` says how events are read; its `input` is None for files. `key` is no feature."""
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise SettingsError(f"the folder of the checkpoint {path} cannot be written to")
+    made, description = _fresh_model(model, sampler, reading["label"], reading["weight"], key)
+    saved_model(made)  # refuses, before any work, a model that cannot be saved
+    fresh = Training(made, reading | {"model": description})
+    return _resumed(path, fresh) if path.exists() else fresh
+
+
+def _resumed(path: Path, fresh: Training) -> Training:
+    saved = load_checkpoint(path)
+    is_from_files = saved.setup["input"] is None
+    if is_from_files:  # any source can follow, however it is read
+        saved.setup = fresh.setup | {
+            name: saved.setup[name] for name in ("label", "weight", "model")
+        }
+    try:
+        require_same_settings(_settings(saved), _settings(fresh))
+    except SavedStateError as error:
+        raise KafkaSetupError(
+            f"cannot resume from {path}: {error}. Restore them, or give a new "
+            "--checkpoint to train from the beginning"
+        ) from None
+    log.info("Resuming from %s, after %s events", path, f"{saved.events:,}")
+    has_same_filter = saved.setup.get("only") == fresh.setup.get("only")
+    saved.has_read_alike = bool(saved.events) and has_same_filter and not is_from_files
+    saved.model.sampler = carried_over(saved.model.sampler, fresh.model.sampler)
+    saved.setup = fresh.setup
+    return saved
+
+
+def _fresh_model(
+    model: Any, sampler: Sampler, label: str, weight: str | None, key: Any
+) -> tuple[Model, str]:
+    """With its description, since some of river's models change their parameters as they learn."""
+    if (options := refit_settings(model)) is not None:
+        refit = RefitClassifier(guided_by_model(sampler), **options)
+        return refit, _described([RefitClassifier, refit.estimator, refit.size, refit.growth])
+    classifier = _classifier(model, sampler)
+    is_built_in = model is None or (isinstance(model, str) and model in MODELS)
+    resampled = ResampledClassifier(sampler.clone(), classifier)
+    categorical = sampler.categorical if is_built_in else None
+    return TopicClassifier.around(resampled, label, weight, categorical, key), _described(
+        classifier
+    )
+
+
+def _classifier(model: base.Classifier | str | None, sampler: Sampler) -> base.Classifier:
+    unused = (*(sampler.ignore or ()), *filter(None, [sampler.time]), *sampler.field_choice.scores)
+    if model is None:
+        return default_model(unused)
+    return build_model(model, seed=sampler.seed, ignore=unused) if isinstance(model, str) else model
+
+
+def _settings(training: Training) -> dict[str, Any]:
+    return training.model.sampler.settings | training.setup
+
+
+def _described(value: Any) -> str:
+    """A model's classes and parameters, in words that are the same in every process."""
+    if isinstance(value, base.Base):
+        value = (type(value), value._get_params())
+    if isinstance(value, dict):
+        return ", ".join(f"{name}={_described(each)}" for name, each in value.items())
+    if isinstance(value, tuple | list):
+        return f"({', '.join(map(_described, value))})"
+    if value is None or isinstance(value, str | int | float):
+        return repr(value)
+    return str(getattr(value, "__name__", type(value).__name__))

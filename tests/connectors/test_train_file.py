@@ -1,0 +1,78 @@
+"""`train` on files, with their labels given or late."""
+
+from pathlib import Path
+
+import pytest
+
+from stream_resample.connectors.kafka import load_checkpoint
+from stream_resample.simulator import simulate_chargebacks, simulate_transactions
+
+from .tables import load, save
+
+TRUTH = list(simulate_transactions(6_000, fraud_rate=0.05))
+REPORTS = list(simulate_chargebacks(TRUTH, median_delay="10m"))
+GIVEN = [x | {"fraud": int(y)} for x, y in TRUTH if x["time"] + 7200 <= REPORTS[-1]["reported_at"]]
+FLAGS = ["--label", "fraud", "--seed", 1]
+LATE = ["--time", "time", "--labels", "labels.csv", "--key", "transaction_id", "--wait", "2h"]
+LATE += ["--label-time", "reported_at"]
+
+
+def risks(checkpoint):
+    model = load_checkpoint(checkpoint).model
+    return [
+        model.predict_proba_one(x)[1] for x, _ in simulate_transactions(3000, 9, fraud_rate=0.05)
+    ]
+
+
+def test_one_command_gives_the_calibrated_model_of_the_true_labels(cli):
+    save([x for x, _ in TRUTH], "in.csv")
+    save(REPORTS, "labels.csv")
+    save(GIVEN, "given.parquet")
+    shown = cli("train", "in.csv", *FLAGS, *LATE, "--checkpoint", "late.ckpt").stderr
+    given = ["--time", "time", "--ignore", "transaction_id", "--checkpoint", "given.ckpt"]
+    cli("train", "given.parquet", *FLAGS, *given)
+    assert f"{len(GIVEN):,} events learned" in shown
+    assert risks("late.ckpt") == pytest.approx(risks("given.ckpt"))
+    frauds = sum(y for _, y in simulate_transactions(3000, 9, fraud_rate=0.05))
+    assert sum(risks("late.ckpt")) == pytest.approx(frauds, rel=0.25)
+
+
+@pytest.mark.parametrize("model", ["logistic", "lightgbm"])
+def test_a_later_run_learns_only_what_has_matured_since(cli, model):
+    flags = [*FLAGS, *LATE, "--model", model]
+    save([x for x, _ in TRUTH], "in.csv")
+    for reports in (REPORTS[:150], REPORTS, REPORTS):
+        save(reports, "labels.csv")
+        shown = cli("train", "in.csv", *flags, "--checkpoint", "runs.ckpt").stderr
+    assert f"0 events learned, {len(GIVEN):,} passed over" in shown
+    cli("train", "in.csv", *flags, "--checkpoint", "once.ckpt")
+    assert risks("runs.ckpt") == risks("once.ckpt")
+
+
+def test_mistakes_leave_the_checkpoint_alone(cli):
+    flags = [*FLAGS, "--ignore", "transaction_id,time", "--checkpoint", "a.ckpt"]
+    rows = GIVEN[:1000]
+    save(rows, "in.csv")
+    save(sorted(rows, key=lambda row: row["fraud"]), "grouped.csv")
+    save([*rows, rows[0] | {"amount": "much"}], "bad.csv")
+    cli("train", "in.csv", *flags)
+    before = Path("a.ckpt").read_bytes()
+    for arguments, message in [
+        (["in.csv"], "has learned this file"),
+        (["grouped.csv"], "grouped by label"),
+        (["bad.csv"], "line 1002"),
+        (["bad.csv", "--model", "tree"], "settings have changed"),
+        (["bad.csv", "--input", "topic"], "--input is not for a file"),
+        ([], "give a file"),
+    ]:
+        assert message in cli("train", *arguments, *flags, fails=True).stderr
+    assert Path("a.ckpt").read_bytes() == before
+    cli("train", "bad.csv", *flags, "--rejects", "bad.jsonl")
+    assert (len(load("bad.jsonl")), load_checkpoint("a.ckpt").events) == (1, 2000)
+
+
+def test_the_demo_prints_the_command_that_gives_its_model(cli):
+    shown = cli("demo", "--events", 3_000, "--folder", ".").stdout
+    expected = risks(Path("demo.ckpt").rename("first.ckpt"))
+    cli(*shown.split("$ stream-resample ")[1].replace("\\\n", "").splitlines()[0].split())
+    assert risks("demo.ckpt") == expected
