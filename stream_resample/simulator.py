@@ -72,6 +72,7 @@ def simulate_chargebacks(
     repeated_share: float = 0.02,
     key: str = "transaction_id",
     time: str = "time",
+    label: str = "fraud",
 ) -> Iterator[dict[str, Any]]:
     """Yield the reports on `(transaction, is_fraud)` pairs, in the order of `reported_at`.
 
@@ -88,7 +89,7 @@ def simulate_chargebacks(
     for index, (x, is_fraud) in enumerate(transactions):
         while coming and coming[0][0] <= x[time]:
             reported_at, _, reported_key, fraud = heapq.heappop(coming)
-            yield {key: reported_key, "reported_at": reported_at, "fraud": fraud}
+            yield {key: reported_key, "reported_at": reported_at, label: fraud}
         if is_fraud:
             verdicts = [1, 1] if rng.random() < repeated_share else [1]
             disputes += rng.random() < reversed_share

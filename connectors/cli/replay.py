@@ -35,6 +35,11 @@ SIMULATED_EVENTS = 100_000
     metavar="N",
     help=f"Stop after this many.  [default: the whole file, or {SIMULATED_EVENTS} simulated]",
 )
+@click.option(
+    "--labels",
+    metavar="TOPIC",
+    help="Leave simulated events unlabelled, and write chargebacks here.",
+)
 @click.option("--seed", default=0, show_default=True, help="For the simulator.")
 @click.option(
     "--config",
@@ -49,6 +54,7 @@ def command(
     cluster: Cluster,
     output: str,
     events: int | None,
+    labels: str | None,
     seed: int,
     config: Path | None,
     **pacing: Any,
@@ -58,13 +64,19 @@ def command(
     IN is a CSV, JSON Lines or Parquet file, or the word `simulator` for made-up card transactions
     with their label in the field --label.
     """
-    from stream_resample.simulator import simulate_transactions
+    from stream_resample.simulator import simulate_chargebacks, simulate_transactions
 
     from ..kafka import replay
 
     if source == SIMULATOR:
-        simulated = simulate_transactions(SIMULATED_EVENTS if events is None else events, seed)
-        stream: Iterator[dict[str, Any]] = (x | {label: y} for x, y in simulated)
+        count = SIMULATED_EVENTS if events is None else events
+        simulated = simulate_transactions(count, seed)
+        stream: Iterator[dict[str, Any]] = (x if labels else x | {label: y} for x, y in simulated)
+        if labels:
+            reports = simulate_chargebacks(simulate_transactions(count, seed), seed, label=label)
+            click.echo(f"Wrote {replay(reports, cluster, labels):,} labels to {labels}.", err=True)
+    elif labels:
+        raise click.UsageError(f"--labels is for the {SIMULATOR}")
     else:
         stream = itertools.islice(_rows(source, label, options, rejects), events)
     written = replay(stream, cluster, output, **pacing)

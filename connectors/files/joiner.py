@@ -113,15 +113,19 @@ def read_keys(cells: pa.Array, name: Any) -> tuple[NDArray[np.int64] | list[Key]
 def read_times(cells: pa.Array, reader: TimeReader, name: Any) -> tuple[Times, Causes]:
     if not cells.null_count and (times := _read_at_once(cells, reader)) is not None:
         return times, {}
-    if pa.types.is_timestamp(cells.type):
-        cells = cells.cast(pa.timestamp("us", cells.type.tz), safe=False)
-    encoded = cells.dictionary_encode(null_encoding="encode")
+    encoded = in_microseconds(cells).dictionary_encode(null_encoding="encode")
     spellings, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
     reader.study(spellings)
     distinct, unread = _each(reader.read, spellings, name)
     rows = np.flatnonzero(np.isin(codes, list(unread))).tolist()
     times = np.array([time or 0 for time in distinct], np.int64)[codes]
     return times, {row: unread[codes[row]] for row in rows}
+
+
+def in_microseconds(cells: pa.Array) -> pa.Array:
+    """Python's datetimes hold no nanoseconds."""
+    is_time = pa.types.is_timestamp(cells.type)
+    return cells.cast(pa.timestamp("us", cells.type.tz), safe=False) if is_time else cells
 
 
 def _holds_plain_integers(cells: pa.Array) -> bool:

@@ -12,6 +12,7 @@ from stream_resample.late_labels.join import LabelJoin
 from .chunk import Chunk, FileError, Reader, ReadOptions, find_column, no_such_column
 from .csv_file import CsvReader
 from .events import open_events, open_reader
+from .joiner import in_microseconds
 from .opening import STANDARD_STREAM, Location, is_special
 from .roles import Roles
 
@@ -78,7 +79,7 @@ def _named(join: LabelJoin, fields: pa.Table) -> pa.Table:
     wanted = [str(name) for name in (join.label_key, join.label_time, join.label) if name]
     for name in wanted:
         if (column := find_column(name, names)) is not None:
-            columns[name] = fields[column]
+            columns[name] = in_microseconds(fields[column])
         elif not names:  # JSON Lines with no rows
             columns[name] = pa.nulls(0)
         elif name != join.label or difflib.get_close_matches(name, set(names) - {*wanted}, 1, 0.85):

@@ -14,7 +14,8 @@ class LabelCounts:
     """Each label is `matched` to an event in time, `too_late`, `unmatched` or still `waiting`.
 
     Of those, some have `repeated` or `reversed` the verdict before them, or have a time in the
-    `future`. `blank` records have no verdict, and count as nothing else. `delays` are quantiles of
+    `future`, or are `implied` by a record with no label field.
+    `blank` records have no verdict, and count as nothing else. `delays` are quantiles of
     the seconds from an event to its labels, in time or not.
     """
 
@@ -26,6 +27,7 @@ class LabelCounts:
     reversed: int = 0
     blank: int = 0
     future: int = 0
+    implied: int = 0
     delays: dict[float, float] = dataclasses.field(default_factory=dict)
 
     @property
@@ -41,6 +43,7 @@ class LabelCounts:
             "reversed": "reversed",
         }
         rare = {"waiting": "waiting", "blank": "blank", "future": "dated in the future"}
+        rare["implied"] = "taken as 1, having no label field"
         words |= {name: word for name, word in rare.items() if getattr(self, name)}
         parts = [f"{getattr(self, name):,} {word}" for name, word in words.items()]
         delays = [f"{q:.0%} within {duration_text(delay)}" for q, delay in self.delays.items()]

@@ -134,7 +134,10 @@ class LabelJoin:
         key = _read(key_of, self.label_key, record)
         if self.label_time is not None:
             time = _read(self.label_times.read, self.label_time, record)
-        label = _verdict(value_at(record, self.label)) if keys_to(record, self.label) else 1
+        if not keys_to(record, self.label):
+            self._verdicts.settled.implied += key is not None
+            return key, time, 1
+        label = _verdict(value_at(record, self.label))
         if not isinstance(label, Hashable) or label in (math.inf, -math.inf):
             raise BadEventError(self.label, f"{shown(label)} cannot name a class")
         return key, time, label

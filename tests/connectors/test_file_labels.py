@@ -4,6 +4,8 @@ import datetime as dt
 import json
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from ..late_labels import brute_force
@@ -87,6 +89,17 @@ def test_labels_in_their_own_spelling(cli):
     ]
     assert "--time-zone" in cli(*run, fails=True).stderr
     cli(*run, "--time-zone", "UTC", "--max-age", "5m")
+    assert frauds("out.csv") == list(range(3, 585, 11))
+
+
+def test_nanoseconds_in_a_zone_beside_local_times(cli):
+    events, labels = regular()
+    local = pa.array([x["at"] + 3600 for x in events], pa.timestamp("s"))
+    pq.write_table(pa.Table.from_pylist(events).set_column(1, "at", local), "in.parquet")
+    seen = pa.array([row["seen"] * 10**9 + 1 for row in labels], pa.timestamp("ns", "Asia/Tokyo"))
+    pq.write_table(pa.Table.from_pylist(labels).set_column(1, "seen", seen), "labels.parquet")
+    flags = ["--labels", "labels.parquet", *TIMED, *KEEP_ALL, "--time-zone", "Europe/Paris"]
+    assert "55 taken as 1" in cli("file", "in.parquet", "-o", "out.csv", *flags).stderr
     assert frauds("out.csv") == list(range(3, 585, 11))
 
 

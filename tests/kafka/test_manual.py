@@ -46,6 +46,15 @@ def test_the_commands_and_code_in_the_manual_run(default_pipeline, monkeypatch):
     assert ran == 6
 
 
+def test_the_commands_for_late_labels_run(default_pipeline):
+    script = next(block for block in blocks("late-labels.md", "sh") if " replay " in block)
+    script = script.replace(DOCUMENTED_ADDRESS, default_pipeline.broker.address)
+    for line in script.replace("\\\n", "").splitlines():
+        default_pipeline.command(*shlex.split(line)[1:]).succeeds()
+    labels = [message.header("label") for message in default_pipeline.kafka.read("labelled")]
+    assert 0.1 < labels.count("1") / len(labels) < 0.3
+
+
 def test_the_config_file_in_the_manual_is_valid(secure, monkeypatch):
     monkeypatch.setenv("STREAM_RESAMPLE_KAFKA_SASL_PASSWORD", "from the environment")
     (config,) = blocks("kafka-operations.md", "toml")

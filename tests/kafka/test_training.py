@@ -32,7 +32,7 @@ class Memoriser(base.Classifier):
 
 
 def kill_while_learning():
-    faults.before(learner.Learner, "_learn", faults.on_call(333, faults.kill))
+    faults.before(learner.Learner, "learn", faults.on_call(333, faults.kill))
 
 
 def kill_while_saving():

@@ -54,6 +54,7 @@ class MatureFeed(Feed):
         self._may_skip, self._has_skipped, self._is_resumed = may_skip, False, False
         self._immature: dict[int, int] = {}  # the time of the event at which a partition waits
         self._polled_labels_at = self._next_review = 0.0
+        self._has_reviewed_events = False
         self._margin = 2 * EARLIEST_LABEL
         self._oldest_lately, self._oldest_served = -NEVER, NEVER
 
@@ -96,8 +97,10 @@ class MatureFeed(Feed):
     def review(self, monitor: Monitor, now: bool = False) -> None:
         """Call it before saving anything. Raises if the labels and events plainly do not fit."""
         join, began = self._labels.join, time.monotonic()
-        if not now and began < self._next_review:
+        has_first_events = join.last_event > NEVER and not self._has_reviewed_events
+        if not (now or has_first_events) and began < self._next_review:
             return
+        self._has_reviewed_events |= has_first_events
         counts = join.check(share=self._share_of_input())
         monitor.labels = LabelReport(join.known_until, counts, self._labels.unreadable)
         oldest = min([self._oldest_lately, *self._immature.values()])
@@ -105,8 +108,7 @@ class MatureFeed(Feed):
             join.forget(oldest - self._margin)
             self._oldest_served = max(self._oldest_served, oldest - self._margin + EARLIEST_LABEL)
         self._oldest_lately = -NEVER
-        if join.last_event > NEVER:  # the first events are always checked before they are saved
-            self._next_review = began + (time.monotonic() - began) / SHARE_OF_TIME_FOR_COUNTING
+        self._next_review = began + (time.monotonic() - began) / SHARE_OF_TIME_FOR_COUNTING
 
     def close(self) -> None:
         with ExitStack() as opened:
