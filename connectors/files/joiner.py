@@ -56,7 +56,7 @@ class Joiner:
         self.join = join
         self.summary: JoinSummary | None = None
         self._mature = self._immature = 0
-        self._is_whole = all(type(y) is int and abs(y) < 2**63 for y in join.classes.values())
+        self._is_whole = all(type(y) is int and abs(y) < 2**63 for y in join.classes)
 
     def label(self, keys: pa.Array, cells: pa.Array) -> tuple[NDArray[Any], Times, Causes]:
         """Each row's label and time, and the cause for each that has no key or no time."""

@@ -40,8 +40,8 @@ class LabelFile:
                     self._add(join, reader, chunk)
         except FileError as error:
             raise FileError(f"{self.source}: {error}") from None
-        words = [label for label in join.classes.values() if isinstance(label, str)]
-        if words and {0, 1} <= join.classes.keys():
+        words = [label for label in join.classes if isinstance(label, str)]
+        if words and {0, 1} <= set(join.classes):
             raise FileError(
                 f"{self.source}: column {label!r} has {words[0][:60]!r} beside 0 and 1; correct "
                 "it, or pass it to --missing if it means no verdict"

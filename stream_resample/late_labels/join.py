@@ -19,7 +19,7 @@ from stream_resample.spelling import canonical_label, label_identity
 from .counts import LabelCounts
 from .keys import Key, key_of
 from .times import NEVER, SECOND, DateOrder, TimeReader, Times, time_text
-from .verdicts import Verdict, Verdicts
+from .verdicts import UNMET, Verdict, Verdicts
 
 T = TypeVar("T")
 
@@ -109,8 +109,9 @@ class LabelJoin:
         }
         self.latest = self.known_until = self.matured_until = self.last_event = NEVER
         self.first_event = -NEVER
-        self.classes = {label_identity(self.default): self.default}
+        self.classes = [self.default]
         """The one spelling of each label so far."""
+        self._codes = {label_identity(self.default): 0}
         self._verdicts = Verdicts(self.wait)
         self._is_caught_up = False
 
@@ -157,9 +158,11 @@ class LabelJoin:
         if key is None or label is None:
             settled.blank += 1
             return
-        label = self.classes.setdefault(label_identity(label), label)
+        code = self._codes.setdefault(label_identity(label), len(self._codes))
+        if code == len(self.classes):
+            self.classes.append(label)
         behind |= NEVER < time <= self.matured_until
-        self._verdicts.add(key, Verdict(time, rank, label, behind))
+        self._verdicts.add(key, Verdict(time, rank, code, behind))
 
     def go_on_from(self, matured_until: int) -> None:
         """For labels that are read again: those up to then may have met an earlier run's events."""
@@ -209,7 +212,7 @@ class LabelJoin:
         if not self.is_mature(time):
             return None
         self.matured_until = max(self.matured_until, time + self.wait)
-        return self.default if verdict is None else verdict.label
+        return self.default if verdict is None else self.classes[verdict.code]
 
     def verdicts_among(self, keys: NDArray[np.int64] | list[Key], times: Times) -> dict[int, Any]:
         """For many events: by their place, the labels of those that do not get the default.
@@ -224,7 +227,11 @@ class LabelJoin:
         rows = self._verdicts.rows_among(keys)
         found = [keys[row] for row in rows] if isinstance(keys, list) else keys[rows].tolist()
         verdicts = map(self._verdicts.match, found, times[rows].tolist())
-        return {row: v.label for row, v in zip(rows, verdicts, strict=True) if v is not None}
+        return {
+            row: self.classes[v.code]
+            for row, v in zip(rows, verdicts, strict=True)
+            if v is not None
+        }
 
     def note_events(self, first: int, last: int) -> None:
         """Say that there are events from `first` to `last`, whether or not they are mature."""
@@ -312,7 +319,7 @@ class LabelJoin:
             )
             check = f"{cause}{half}. Check --wait, --time and --label-time"
         else:
-            stray = next((key for key, held in self._verdicts if held[0].delay is None), None)
+            stray = next((key for key, held in self._verdicts if held[0].delay == UNMET), None)
             check = (
                 f"{counts.unmatched:,} of {counts.read:,} labels match no event, such as the key "
                 f"{shown(stray)}. Check that {self.label_key!r} among the labels holds the ids of "
@@ -329,6 +336,7 @@ _SAVED = (
     "first_event",
     "last_event",
     "classes",
+    "_codes",
     "_is_caught_up",
 )
 

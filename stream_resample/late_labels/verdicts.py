@@ -1,8 +1,10 @@
 """The labels that are held, by key, and what is known of each."""
 
+import struct
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
 import msgspec
@@ -14,26 +16,27 @@ from .keys import Key
 from .times import NEVER, SECOND
 
 FORGOTTEN_DELAYS_KEPT = 10_000
+UNMET = 2**63 - 1
+_PACKED = struct.Struct("<qqI?q")
 
 
 class Verdict(msgspec.Struct, gc=False):
     """`rank` breaks ties in time. One that is `behind` came after its time had matured.
 
-    `delay` is the time since its event, once that has been seen.
+    `code` stands for the label. `delay` is the time since its event, once that has been seen.
     """
 
     time: int
     rank: int
-    label: Any
-    behind: bool = False
-    delay: int | None = None
+    code: int
+    behind: bool
+    delay: int = UNMET
 
 
 class Verdicts:
     def __init__(self, wait: int) -> None:
         self._wait = wait
-        # Nearly every key has one verdict, and a list round it would take a third more memory.
-        self._by_key: dict[Key, Verdict | list[Verdict]] = {}
+        self._by_key: dict[Key, bytes] = {}  # packed, as objects would take nearly twice the memory
         self._whole_keys: NDArray[np.int64] | None = None
         self.settled = LabelCounts()
         """The counts that no held verdict shows."""
@@ -48,16 +51,13 @@ class Verdicts:
 
     def of(self, key: Key) -> list[Verdict]:
         """In their order."""
-        held = self._by_key.get(key, [])
-        return held if isinstance(held, list) else [held]
+        return list(starmap(Verdict, _PACKED.iter_unpack(self._by_key.get(key, b""))))
 
     def add(self, key: Key, verdict: Verdict) -> None:
-        if key not in self._by_key:
-            self._by_key[key], self._whole_keys = verdict, None
-            return
-        self._by_key[key] = history = self.of(key)
-        history.append(verdict)
-        history.sort(key=lambda each: (each.time, each.rank))
+        held = self._by_key.get(key, b"")
+        self._by_key[key], self._whole_keys = held + _packed(verdict), None
+        if held and _PACKED.unpack(held[-_PACKED.size :])[:2] > (verdict.time, verdict.rank):
+            self._store(key, sorted(self.of(key), key=lambda each: (each.time, each.rank)))
 
     def rows_among(self, keys: NDArray[np.int64] | list[Key]) -> list[int]:
         """The places of the keys that have verdicts."""
@@ -74,12 +74,15 @@ class Verdicts:
 
     def match(self, key: Key, time: int) -> Verdict | None:
         """The verdict that stands at the end of the wait, for an event of this key and time."""
-        standing = None
-        for verdict in self.of(key):
+        if key not in self._by_key:
+            return None
+        standing, history = None, self.of(key)
+        for verdict in history:
             delay = verdict.time - time if verdict.time > NEVER else NEVER
-            verdict.delay = delay if verdict.delay is None else min(delay, verdict.delay)
+            verdict.delay = min(delay, verdict.delay)
             if delay <= self._wait:
                 standing = verdict
+        self._store(key, history)
         return standing
 
     def forget(self, before: int) -> None:
@@ -105,7 +108,8 @@ class Verdicts:
 
     def capture(self) -> dict[str, Any]:
         held = [[key, *msgspec.structs.astuple(v)] for key, history in self for v in history]
-        return {"held": held, "settled": vars(self.settled), "delays": [*self._forgotten_delays]}
+        delays = list(self._forgotten_delays)
+        return {"held": held, "settled": vars(self.settled), "delays": delays}
 
     def restore(self, state: dict[str, Any]) -> None:
         for key, *fields in state["held"]:
@@ -113,12 +117,15 @@ class Verdicts:
         self.settled = LabelCounts(**state["settled"])
         self._forgotten_delays += state["delays"]
 
+    def _store(self, key: Key, history: list[Verdict]) -> None:
+        self._by_key[key] = b"".join(map(_packed, history))
+
     def _is_unmatched(self, verdict: Verdict) -> bool:
         is_counted = NEVER < verdict.time <= self.counted_until
-        return verdict.delay is None and not (verdict.behind or is_counted)
+        return verdict.delay == UNMET and not (verdict.behind or is_counted)
 
     def _is_late(self, verdict: Verdict) -> bool:
-        return verdict.behind if verdict.delay is None else verdict.delay > self._wait
+        return verdict.behind if verdict.delay == UNMET else verdict.delay > self._wait
 
     def _count(self, history: list[Verdict], counts: LabelCounts, due: float) -> list[int]:
         """Add one key's verdicts to `counts`, and give their delays."""
@@ -126,15 +133,19 @@ class Verdicts:
         for verdict in history:
             if self._is_late(verdict):
                 counts.too_late += 1
-            elif verdict.delay is not None:
+            elif verdict.delay != UNMET:
                 counts.matched += 1
             elif self._is_unmatched(verdict):
                 counts.unmatched += verdict.time <= due
                 counts.waiting += verdict.time > due
-            if verdict.delay is not None and verdict.time > NEVER:
+            if verdict.delay != UNMET and verdict.time > NEVER:
                 delays.append(verdict.delay)
             if before:
-                counts.repeated += verdict.label == before.label
-                counts.reversed += verdict.label != before.label
+                counts.repeated += verdict.code == before.code
+                counts.reversed += verdict.code != before.code
             before = verdict
         return delays
+
+
+def _packed(verdict: Verdict) -> bytes:
+    return _PACKED.pack(*msgspec.structs.astuple(verdict))

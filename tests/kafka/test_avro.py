@@ -113,3 +113,18 @@ def test_a_trainer_waits_out_the_registry_and_learns_nothing_twice(avro_pipeline
     registry.failing_paths.clear()
     assert "0 rejected" in trainer.succeeds()
     assert checkpoint(pipeline).events == 601
+
+
+def test_a_late_label_replaces_the_field_of_the_schema(avro_pipeline, registry_client):
+    pipeline, topic = avro_pipeline, f"{avro_pipeline.name}-labels"
+    pipeline.options = {"method": "class-weights", "time": "at"}
+    events = pipeline.events[0]
+    reported = {event["card.age_days"] for event in events[:20]}
+    pipeline.kafka.create(topic)
+    pipeline.kafka.write(topic, [b'{"age": %d, "at": 0}' % age for age in reported])
+    flags = ["--labels", topic, "--key", "card.age_days", "--label-key", "age", "--wait", "1h"]
+    pipeline.finish("--format", "avro", *flags, "--label-time", "at", "--as-of", "2026-02-01")
+    deserialise = AvroDeserializer(registry_client, conf={"subject.name.strategy.type": "TOPIC"})
+    written = [deserialise(m.value, CONTEXT) for m in pipeline.kafka.read(pipeline.output)]
+    expected = [event | {"fraud": int(event["card.age_days"] in reported)} for event in events]
+    assert list(map(flat, written)) == expected

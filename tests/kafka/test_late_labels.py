@@ -2,10 +2,13 @@
 
 import json
 import time
+from contextlib import closing
 
 import pytest
 
 from stream_resample.connectors.kafka import load_checkpoint
+from stream_resample.connectors.kafka.clients import Clients
+from stream_resample.connectors.kafka.feed import Feed
 from stream_resample.connectors.kafka.late import feed as late_feed
 from stream_resample.connectors.kafka.training import trainer
 
@@ -220,3 +223,16 @@ def kill_before_a_late_checkpoint():
     trainer.save_checkpoint = lambda training, path: (
         faults.kill() if training.events > 2000 else save_checkpoint(training, path)
     )
+
+
+@pytest.mark.parametrize("kind", ["CreateTime", "LogAppendTime"])
+def test_the_timestamps_of_a_portion_are_those_of_its_records(late, kind):
+    late.kafka.create(late.input, config={"message.timestamp.type": kind})
+    late.happen(300)
+    late.happen(300)
+    found = []
+    with closing(Feed(Clients(late.cluster), late.input)) as feed:
+        feed.start({0: 7})
+        while len(found) < 593:
+            found += fetched.timestamps() if (fetched := feed.poll()) else []
+    assert found == [message.timestamp for message in late.kafka.read(late.input)][7:]

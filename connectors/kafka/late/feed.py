@@ -80,7 +80,7 @@ class MatureFeed(Feed):
         is_stuck = waits_at is not None and not self._labels.join.is_mature(waits_at)
         return (is_stuck and self._labels.finished) or super().has_ended(partition)
 
-    def poll(self, timeout: float = POLL_SECONDS) -> Fetched | None:
+    def poll(self, timeout: float = POLL_SECONDS, decodes_all: bool = True) -> Fetched | None:
         labels = self._labels
         is_blind = labels.join.known_until == NEVER and not labels.finished
         if is_blind or time.monotonic() - self._polled_labels_at >= POLL_SECONDS:
@@ -91,7 +91,7 @@ class MatureFeed(Feed):
         for partition in [p for p, at in self._immature.items() if labels.join.is_mature(at)]:
             del self._immature[partition]
             self._go_on(partition)
-        fetched = super().poll(timeout)
+        fetched = super().poll(timeout, decodes_all)
         return fetched and self._mature_part(fetched)
 
     def review(self, monitor: Monitor, now: bool = False) -> None:
