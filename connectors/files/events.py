@@ -54,7 +54,7 @@ class EventReader:
         on_bad_row: OnBadRow | None,
         join: LabelJoin | None = None,
     ) -> None:
-        self.joiner = join and Joiner(join)
+        self.joiner = Joiner(join) if join else None
         self.reader = reader
         self.roles = roles
         self.columns = Columns(
