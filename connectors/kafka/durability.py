@@ -71,16 +71,23 @@ class Audit:
     def check_first_record(self, name: str, timestamp: int) -> None:
         """Refuse to write what retention would delete at once, though the input keeps it.
 
-        A log is deleted from its start, so no record goes before the first that we write.
+        A log is deleted from its start, so no record goes before the first that we write. It goes
+        by whole segments, so the input can hold records far older than its own retention.
         """
         written = self._written[name]
         kept_for = written.limit("retention.ms")
         is_restamped = written.config.get("message.timestamp.type") == "LogAppendTime"
-        if timestamp < 0 or is_restamped or kept_for >= self._input.limit("retention.ms"):
+        if timestamp < 0 or is_restamped:
             return
-        age = time.time() * 1000 - timestamp
-        if age > kept_for - min(kept_for / 10, HOUR_MS):
+        age, input_keeps_for = time.time() * 1000 - timestamp, self._input.limit("retention.ms")
+        # A record that is as near its end in the input only shows that we lag.
+        margin = min(kept_for / 10, HOUR_MS) if kept_for < input_keeps_for else 0
+        if age > kept_for - margin:
             wanted = self._input.retention_beyond(written.config)
+            # Enough to leave its readers as long as they would have for a new record.
+            needed = math.ceil((age + kept_for) / HOUR_MS) * HOUR_MS
+            if needed > input_keeps_for:
+                wanted["retention.ms"] = str(needed)
             raise KafkaSetupError(
                 f"{name!r} keeps records for {kept_for / HOUR_MS:,.1f} hours, and would delete "
                 f"events that are {age / HOUR_MS:,.1f} hours old at once: they keep their "

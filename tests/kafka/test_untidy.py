@@ -65,6 +65,18 @@ def test_only_picks_the_inserts_of_a_debezium_topic(default_pipeline, method):
     assert "2 skipped" in pipeline.finish("--only", "op=r,c")  # once proven, none need pass
 
 
+def test_a_wrong_only_is_not_proven_by_a_run_that_read_only_a_tombstone(default_pipeline):
+    pipeline, inserts = default_pipeline, as_json(e | {"op": "c"} for e in transactions(100))
+    pipeline.options = {"method": "random"}
+    pipeline.create_input()
+    for values, only in [(inserts, "op=c"), ([None], "op=create")]:
+        pipeline.kafka.write(pipeline.input, values)
+        pipeline.finish("--only", only)
+    pipeline.kafka.write(pipeline.input, inserts)
+    assert "passes --only" in pipeline.start("--only", "op=create", "--stop-at-end").fails()
+    assert pipeline.position() == 101
+
+
 @pytest.mark.parametrize("method", ["random", "soft-nearmiss"])
 def test_an_absent_label_means_unlabelled(default_pipeline, method):
     pipeline, events = default_pipeline, transactions(4000)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pydantic_core
 
-from stream_resample.errors import SettingsError, suggestion
+from stream_resample.errors import BadEventError, SettingsError, suggestion
 from stream_resample.events.choice import FieldChoice
 from stream_resample.events.encoder import OPENING
 from stream_resample.events.records import flatten, keys_to, pop, value_at
@@ -18,6 +18,7 @@ from ..clients.base import Fetched, Record
 from ..clients.cluster import Cluster
 from ..errors import SkippedEventError, UnusableEventError
 from . import framing
+from .connect import is_envelope
 from .documents import ANNOTATIONS, plain
 from .formats import format_named
 from .json_format import JsonFormat, field_reader, with_fields
@@ -70,6 +71,19 @@ class EventCodec:
             "weight": weight,
             "only": {path: sorted(map(str, self._only[path])) for path in self._only} or None,
         }
+        self._last_proven_only = None
+
+    @property
+    def proven_settings(self) -> dict[str, Any]:
+        """To be saved. A later run trusts them, so a filter that nothing has passed is left out."""
+        if self.label_watch.proven:
+            return self.settings
+        return self.settings | {"only": self._last_proven_only}
+
+    def resume(self, proven_settings: Mapping[str, Any]) -> None:
+        """After an earlier run that had usable events."""
+        self._last_proven_only = proven_settings.get("only")
+        self.label_watch.proven |= self._last_proven_only == self.settings["only"]
 
     def values(self, fetched: Fetched) -> Sequence[bytes | None]:
         """What to decode: each value, behind its schema id if that came in a header."""
@@ -101,6 +115,8 @@ class EventCodec:
         w = 1.0 if self.weight is None else self._weight_of(x, self.weight, y)
         if ANNOTATIONS[0] in x or ANNOTATIONS[1] in x:
             x = {name: x[name] for name in x if name not in ANNOTATIONS}
+        if "payload" in x and is_envelope(x):
+            x["payload"] = {k: v for k, v in x["payload"].items() if k not in ANNOTATIONS}
         return x, y, w
 
     def quick_labels(self, values: Sequence[Any]) -> list[Any] | None:
@@ -151,6 +167,8 @@ class EventCodec:
             likely = framing.likely_format(_with_id(record) or b"")
             if likely and not (likely == "json-schema" and framing.id_header(record)):
                 return f"it has a schema id and is not plain JSON; pass --format {likely}"
+        if isinstance(error, BadEventError) and error.cause.endswith("cannot name a class"):
+            return str(BadEventError(self._label, error.cause))  # a sampler calls it "label"
         return str(error)
 
     def synthetic(self, x: dict[str, Any], parent: Record, identity: bytes) -> Record:

@@ -1,6 +1,8 @@
 """Events as JSON objects."""
 
 import functools
+import json
+import re
 from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -9,12 +11,16 @@ import msgspec
 import pydantic_core
 
 from ..errors import UnusableEventError
-from .documents import MAX_DEPTH, assign
+from .connect import annotation_changes, is_envelope
+from .documents import ANNOTATIONS, MAX_DEPTH
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
 _decode_strictly = msgspec.json.Decoder().decode
+_split_strictly = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_scan_value = json.JSONDecoder(parse_int=str).raw_decode
+_NAME = re.compile(r'\s*[{,]\s*("(?:[^"\\]|\\.)*")\s*:\s*')
 
 
 class JsonFormat:
@@ -43,19 +49,53 @@ class JsonFormat:
         return model.model_validate_json(value)
 
     def rewrite(self, value: bytes, changes: Mapping[str, Any]) -> bytes:
-        document = self.decode(value)
-        for path, new in changes.items():
-            document = assign(document, path, new)
-        return pydantic_core.to_json(document)
+        self.decode(value)  # raises if it is not valid
+        return _changed(value, changes)
 
 
 def with_fields(value: bytes, fields: Mapping[str, Any]) -> bytes:
-    """Appended to the object where that will do, so that its other fields keep their bytes."""
+    """The object with these fields set. Its other fields keep their bytes."""
+    if b'"payload"' in value and b'"schema"' in value and tuple(fields) == ANNOTATIONS:
+        document = JsonFormat().decode(value)
+        if is_envelope(document):
+            return _changed(value, annotation_changes(document, fields))
     if any(
         "." in name or not name.isascii() or b'"%s"' % name.encode() in value for name in fields
     ):
         return JsonFormat().rewrite(value, fields)
-    return b"%s,%s" % (value.rstrip()[:-1], pydantic_core.to_json(fields)[1:])
+    opening = value.rstrip()[:-1]
+    comma = b"" if opening.strip() == b"{" else b","
+    return opening + comma + pydantic_core.to_json(fields)[1:]
+
+
+def _changed(value: bytes, changes: Mapping[str, Any]) -> bytes:
+    """Only the objects on the way to a change are opened, so no other value is parsed."""
+    if "" in changes:
+        return pydantic_core.to_json(changes[""])
+    members = _members(value)
+    inner: dict[str, dict[str, Any]] = {}
+    for path, new in changes.items():
+        for name in () if path in members else members:
+            if path.startswith(f"{name}.") and bytes(members[name]).startswith(b"{"):
+                inner.setdefault(name, {})[path[len(name) + 1 :]] = new
+                break
+        else:
+            members[path] = msgspec.Raw(pydantic_core.to_json(new))
+    for name, within in inner.items():
+        members[name] = msgspec.Raw(_changed(bytes(members[name]), within))
+    return msgspec.json.encode(members)
+
+
+def _members(value: bytes) -> dict[str, msgspec.Raw]:
+    """Each field of a valid object, as it is written."""
+    try:
+        return _split_strictly(value)
+    except msgspec.DecodeError:  # it has NaN or Infinity
+        text, end, members = value.decode(), 0, {}
+        while name := _NAME.match(text, end):
+            _, end = _scan_value(text, name.end())
+            members[json.loads(name[1])] = msgspec.Raw(text[name.end() : end].encode())
+        return members
 
 
 @functools.cache

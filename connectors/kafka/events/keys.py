@@ -22,7 +22,7 @@ def synthetic_key(parent: bytes | None, identity: bytes, format: Format) -> byte
         return None
     digest = hashlib.blake2b(identity, digest_size=8).digest()
     suffix, number = f"-synthetic-{digest.hex()}", int.from_bytes(digest)
-    if len(parent) in (4, 8) and parent[0] < 0x20:  # as Java writes an int or a long
+    if len(parent) in (4, 8) and not _is_text(parent):  # as Java writes an int or a long
         return bytes([digest[0] | 0x80]) + digest[1 : len(parent)]
     reader = format if framing.split(parent) else JsonFormat()
     with suppress(UnusableEventError):
@@ -31,7 +31,16 @@ def synthetic_key(parent: bytes | None, identity: bytes, format: Format) -> byte
             with suppress(UnusableEventError):  # the field is an enum, or too narrow
                 if reader.decode(key := reader.rewrite(parent, change)) != document:
                     return key
+    if len(parent) == 16 and not _is_text(parent):  # a UUID, whose version is in the first half
+        return parent[:8] + digest
     return parent + suffix.encode()
+
+
+def _is_text(key: bytes) -> bool:
+    try:
+        return key.decode().isprintable()
+    except UnicodeDecodeError:
+        return False
 
 
 def _changes(document: Any, suffix: str, number: int) -> Iterator[dict[str, Any]]:

@@ -45,6 +45,15 @@ class Training:
     labels: LabelMark | None = None
     files: FileMark = field(default_factory=FileMark)
     has_read_alike: bool = False  # whether an earlier run has shown that these settings work
+    resumed_at: int | None = None  # `events`, when this run began
+    earlier_only: Any = None  # the filter that the last of those events passed
+
+    @property
+    def proven_setup(self) -> dict[str, Any]:
+        """To be saved. A later run trusts it, so a filter that nothing has passed is left out."""
+        if self.events == self.resumed_at:
+            return self.setup | {"only": self.earlier_only}
+        return self.setup
 
     @property
     def scores(self) -> dict[str, float]:
@@ -77,7 +86,7 @@ def save_checkpoint(training: Training, path: Path) -> int:
     """Gives the size in bytes."""
     board = training.scoreboard
     checkpoint = Checkpoint(
-        training.setup,
+        training.proven_setup,
         training.positions,
         training.events,
         board.minority,

@@ -36,6 +36,7 @@ def open_training(
 
 def _resumed(path: Path, fresh: Training) -> Training:
     saved = load_checkpoint(path)
+    saved.resumed_at, saved.earlier_only = saved.events, saved.setup.get("only")
     is_from_files = saved.setup["input"] is None
     if is_from_files:  # any source can follow, however it is read
         saved.setup = fresh.setup | {
@@ -49,7 +50,7 @@ def _resumed(path: Path, fresh: Training) -> Training:
             "--checkpoint to train from the beginning"
         ) from None
     log.info("Resuming from %s, after %s events", path, f"{saved.events:,}")
-    has_same_filter = saved.setup.get("only") == fresh.setup.get("only")
+    has_same_filter = saved.earlier_only == fresh.setup.get("only")
     saved.has_read_alike = bool(saved.events) and has_same_filter and not is_from_files
     saved.model.sampler = carried_over(saved.model.sampler, fresh.model.sampler)
     saved.setup = fresh.setup

@@ -110,7 +110,11 @@ class PartitionResampler:
             except UnusableEventError as error:
                 self._reject(source, ValueError(f"with its label, this event {error}"))
                 return
-        kept = headers.as_kept(source, sample, state.first_index, self._annotates)
+        try:
+            kept = headers.as_kept(source, sample, state.first_index, self._annotates)
+        except UnusableEventError as error:  # until now, only its label may have been read
+            self._reject(source, error)
+            return
         self._buffer(self._topics.output, kept)
 
     def _reject(self, source: Record, error: Exception) -> None:

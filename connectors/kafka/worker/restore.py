@@ -82,8 +82,8 @@ class _Restore:
         self._saved = saved
         self._check(saved, reading)
         saved.sampler, saved.topic_id = carried_over(saved.sampler, fresh.sampler), topic.id
-        if saved.next_index and reading.get("only") == job.codec.settings["only"]:
-            job.codec.label_watch.proven = True
+        if saved.next_index:
+            job.codec.resume(reading)
         partition = self._partition(saved, tip)
         if self._pointer is None:
             log.warning("Partition %d lost its committed offset; its snapshot has it", self._number)

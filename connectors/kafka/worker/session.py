@@ -130,10 +130,8 @@ class Session:
         events = [batch for partition in changed for batch in partition.outgoing()]
         self._check_retention(events)
         self._feed.check_topic()
-        entries = [
-            self._state_log.entry(each.number, each.tip, pack(each.state, self._job.codec.settings))
-            for each in changed
-        ]
+        reading = self._job.codec.proven_settings
+        entries = [self._state_log.entry(e.number, e.tip, pack(e.state, reading)) for e in changed]
 
         self._writer.begin()
         offsets = iter(self._writer.send(list(chain(*(e.batches for e in entries), events))))

@@ -1,0 +1,71 @@
+"""The checks that keep events from being lost, with no broker."""
+
+import re
+import time
+from unittest.mock import Mock
+
+import pytest
+
+from stream_resample.connectors.kafka.durability import Audit, Durability
+from stream_resample.connectors.kafka.errors import KafkaSetupError
+from stream_resample.connectors.kafka.training.checkpoint import save_checkpoint
+from stream_resample.connectors.kafka.training.opening import open_training
+from stream_resample.methods import build_sampler
+
+from .test_events import codec
+
+DAY_MS = 86_400_000
+# Each run's filter, whether it begins as proven, and whether an event then passes it.
+RUNS = [
+    ("c", False, True),
+    ("create", False, False),
+    ("create", False, False),
+    ("c", True, False),
+    ("r", False, True),
+    ("r", True, False),
+]
+
+
+def test_a_worker_trusts_only_a_filter_that_an_event_has_passed():
+    saved = {}
+    for op, is_proven, passes in RUNS:
+        reader = codec(only={"op": op})
+        reader.resume(saved)
+        assert reader.label_watch.proven == is_proven
+        if passes:
+            reader.decode(b'{"op": "%s", "fraud": 0}' % op.encode())
+        saved = reader.proven_settings
+
+
+def test_a_trainer_trusts_only_a_filter_that_an_event_has_passed(tmp_path):
+    for op, is_proven, passes in RUNS:
+        reading = {"input": "in", **codec(only={"op": op}).settings}
+        sampler = build_sampler(method="random", seed=1)
+        training = open_training(tmp_path / "model", sampler, None, reading)
+        assert training.has_read_alike == is_proven
+        training.events += passes
+        save_checkpoint(training, tmp_path / "model")
+
+
+def check(input_days, output_days, age_days):
+    input, output = (
+        Durability(Mock(), {"cleanup.policy": "delete", "retention.ms": str(int(days * DAY_MS))})
+        for days in (input_days, output_days)
+    )
+    timestamp = int(time.time() * 1000 - age_days * DAY_MS)
+    Audit("broker:9092", input, {"out": output}).check_first_record("out", timestamp)
+
+
+@pytest.mark.parametrize(("input_days", "output_days"), [(7, 7), (7, 10), (10, 7), (90, 7)])
+def test_a_record_older_than_the_outputs_retention_is_refused_until_mended(input_days, output_days):
+    with pytest.raises(KafkaSetupError) as refusal:
+        check(input_days, output_days, 20)
+    days = int(re.search(r"retention\.ms=(\d+)", str(refusal.value))[1]) / DAY_MS
+    assert days >= max(input_days, 20 + output_days)
+    check(input_days, days, 20)
+
+
+def test_lag_is_refused_only_where_the_input_keeps_records_longer():
+    check(7, 7, 6.99)
+    with pytest.raises(KafkaSetupError):
+        check(8, 7, 6.99)
