@@ -134,7 +134,7 @@ def reference(name, subject):
 
 
 def decoded(codec, record):
-    (value,) = codec.values(Fetched(0, [record.value], 1, lambda row: record))
+    (value,) = codec.values(Fetched(0, [record.value], 1, lambda row: record, lambda *rows: [0]))
     x, y, _ = codec.decode(value)
     return flatten(x), y
 
