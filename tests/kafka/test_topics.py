@@ -41,7 +41,7 @@ def test_an_output_that_would_expire_a_backfill_at_once_is_refused(pipeline):
     pipeline.kafka.create(pipeline.output)
     error = pipeline.start("--stop-at-end").fails()
     assert f"--topic {pipeline.output} --add-config retention.ms=-1" in error
-    assert pipeline.position() < 0
+    assert not pipeline.kafka.read(pipeline.output)
     pipeline.kafka.configure(pipeline.output, FOR_EVER)
     pipeline.finish()
     pipeline.assert_equals_offline_run()

@@ -65,12 +65,11 @@ def _fresh_model(
         refit = RefitClassifier(guided_by_model(sampler), **options)
         return refit, _described([RefitClassifier, refit.estimator, refit.size, refit.growth])
     classifier = _classifier(model, sampler)
+    description = _described(classifier)  # before `around` adds a step to a pipeline, in place
     is_built_in = model is None or (isinstance(model, str) and model in MODELS)
     resampled = ResampledClassifier(sampler.clone(), classifier)
     categorical = sampler.categorical if is_built_in else None
-    return TopicClassifier.around(resampled, label, weight, categorical, key), _described(
-        classifier
-    )
+    return TopicClassifier.around(resampled, label, weight, categorical, key), description
 
 
 def _classifier(model: base.Classifier | str | None, sampler: Sampler) -> base.Classifier:
