@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from stream_resample.errors import BadEventError, LimitError, ResampleError
+from stream_resample.late_labels.join import LabelJoin
+from stream_resample.late_labels.keys import key_of
+from stream_resample.late_labels.times import NEVER, time_text
 from stream_resample.samplers.base import Sampler
 from stream_resample.selection.order import LabelOrder
 
@@ -19,7 +22,7 @@ from .files.opening import Location, check_distinct, is_special
 from .files.resample import open_rejects
 from .files.roles import Roles
 from .kafka.errors import SkippedEventError, UnusableEventError
-from .kafka.training.checkpoint import Training, save_checkpoint
+from .kafka.training.checkpoint import FileMark, Training, save_checkpoint
 from .kafka.training.learner import EventLearner
 from .kafka.training.opening import open_training
 
@@ -71,6 +74,8 @@ def train_file(
     join = labels.read(label, source, options) if labels else None
     reading = {"input": None, "label": label, "weight": weight}
     training = open_training(Path(checkpoint), sampler, model, reading, join and join.key)
+    if join:
+        _recall_verdicts(training.files, join)
     if sampler.time is None and not is_special(source):
         _note_digest(training, source)
     # The model reads features, even if the sampler does not.
@@ -82,6 +87,8 @@ def train_file(
         open_events(source, roles, options, on_bad_row, join) as reader,
     ):
         summary = _learn(training, reader, on_progress or (lambda rows, share: None))
+        if join:
+            _note_immature(training.files, join)
         if flush:
             training.model.flush()
             training.model.sampler.check_complete()
@@ -127,6 +134,26 @@ def _learn(
     summary.learned, summary.rejected = training.events - before, reader.rows_rejected
     summary.join = reader.joiner.summary if reader.joiner else None
     return summary
+
+
+def _recall_verdicts(mark: FileMark, join: LabelJoin) -> None:
+    """An export of the newest labels lacks those that came while their events were immature."""
+    first = min((time for _, time, _ in join.verdicts_since(NEVER)), default=-NEVER)
+    for key, time, label in mark.verdicts:
+        if time < first:
+            join.add_verdict(key_of(key), time, label)
+
+
+def _note_immature(mark: FileMark, join: LabelJoin) -> None:
+    if mark.immature_until is not None and join.first_event > mark.immature_until:
+        raise FileError(
+            f"the last run left events up to {time_text(mark.immature_until)} as immature, and "
+            "this file starts after them; give a file that has them too"
+        )
+    if join.last_event >= (mark.immature_until or NEVER):
+        mark.immature_until = None if join.is_mature(join.last_event) else join.last_event
+    recent = join.verdicts_since(join.known_until - join.wait)
+    mark.verdicts = [(str(key), time, label) for key, time, label in recent]
 
 
 def _note_digest(training: Training, source: Location) -> None:

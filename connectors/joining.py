@@ -7,6 +7,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, It
 from typing import Any, overload
 
 from stream_resample.errors import BadEventError, SettingsError
+from stream_resample.events.records import keys_to, pop
 from stream_resample.late_labels.join import LabelJoin
 from stream_resample.late_labels.times import time_text
 
@@ -108,6 +109,8 @@ class _Stream:
                 raise placed from None
             self._on_bad_event(record, placed)
             return
+        if keys_to(x, join.label):  # a model must not see it
+            pop(x := dict(x), join.label)
         join.note_events(time, time)
         self._waiting.append((key, time, x))
         if self._events >= self._next_check:

@@ -2,17 +2,22 @@
 
 import dataclasses
 import difflib
+import re
 from collections.abc import Iterator
 
 import pyarrow as pa
 
 from stream_resample.errors import BadEventError, SettingsError
+from stream_resample.events.records import keys_to
 from stream_resample.late_labels.join import LabelJoin
+from stream_resample.selection.roles import USUAL_LABELS
+from stream_resample.spelling import label_identity
 
 from .chunk import Chunk, FileError, Reader, ReadOptions, find_column, no_such_column
 from .csv_file import CsvReader
 from .events import open_events, open_reader
 from .joiner import in_microseconds
+from .jsonl_file import decode_record
 from .opening import STANDARD_STREAM, Location, is_special
 from .roles import Roles
 
@@ -36,41 +41,64 @@ class LabelFile:
             raise FileError("the events and the labels cannot both come from stdin")
         try:
             with open_reader(self.source, str(join.label_key), self.options) as reader:
-                for chunk in reader.chunks():
-                    self._add(join, reader, chunk)
+                blanks = sum(self._add(join, reader, chunk) for chunk in reader.chunks())
         except FileError as error:
             raise FileError(f"{self.source}: {error}") from None
-        words = [label for label in join.classes if isinstance(label, str)]
-        if words and {0, 1} <= set(join.classes):
-            raise FileError(
-                f"{self.source}: column {label!r} has {words[0][:60]!r} beside 0 and 1; correct "
-                "it, or pass it to --missing if it means no verdict"
-            )
+        self._check_verdicts(join, blanks)
         join.caught_up()
         if join.has_no_times:
             _find_last_event(join, label, events, options or ReadOptions())
         return join
 
-    def _add(self, join: LabelJoin, reader: Reader, chunk: Chunk) -> None:
-        """A row that cannot be read may be a fraud, so none is passed over."""
-        unit = "row" if reader.format == "parquet" else "line"
+    def _check_verdicts(self, join: LabelJoin, blanks: int) -> None:
+        words = [label for label in join.classes if isinstance(label, str)]
+        usual = [word for word in words if label_identity(word) in USUAL_LABELS]
+        if words and {0, 1} <= set(join.classes):
+            cause = (
+                f"has {words[0][:60]!r} beside 0 and 1; correct it, or pass it to --missing if it "
+                "means no verdict"
+            )
+        elif usual and join.default == 0:
+            cause = (
+                f"has {usual[0]!r}, but events with no verdict would be 0, a class of their own; "
+                f"pass --default-label {usual[0]}"
+            )
+        elif blanks and len(join.classes) == 1 and join.settings["max_unmatched"] < 1:
+            cause = (
+                f"is empty in {blanks:,} rows and marks no fraud; fill it in, or remove it if each "
+                "row means 1. If this is as it should be, pass --max-unmatched 1"
+            )
+        else:
+            return
+        raise FileError(f"{self.source}: column {join.label!r} {cause}")
+
+    def _add(self, join: LabelJoin, reader: Reader, chunk: Chunk) -> int:
+        """Gives the rows with a key and no verdict. A bad row may be a fraud, so it raises."""
+        unit, label, blanks = "row" if reader.format == "parquet" else "line", str(join.label), 0
         for bad in chunk.bad:
             raise FileError(f"{unit} {bad.line}: {bad.cause}")
         non_labels = reader.non_events(chunk) if isinstance(reader, CsvReader) else {}
-        table = _named(join, chunk.cells if chunk.fields is None else chunk.fields)
+        fields = chunk.cells if chunk.fields is None else chunk.fields
+        table, column = _named(join, fields), find_column(label, fields.column_names)
+        lines = chunk.texts if reader.format == "jsonl" and column else None
         if join.label_time is not None:
             for part in table.select([join.label_time]).to_batches(ROWS_AT_A_TIME):
                 join.label_times.study(part[0].to_pylist())
         for row, record in enumerate(_records(table)):
             if row in non_labels:
                 continue
-            if record.get(str(join.label)) in self.options.missing:
-                record[str(join.label)] = None
+            if record.get(label) in self.options.missing:
+                record[label] = None
+            elif lines and not keys_to(decode_record(lines[row].as_py()), column):
+                del record[label]  # absent means 1, and a table cannot tell that from null
             try:
-                join.add_label(record)
+                key, time, verdict = join.read_label(record)
             except BadEventError as error:
                 place = f"{unit} {chunk.lines[row]}: column {error.field!r}"
                 raise FileError(f"{place}: {error.cause}") from None
+            join.add_verdict(key, time, verdict)
+            blanks += key is not None and verdict is None
+        return blanks
 
 
 def _named(join: LabelJoin, fields: pa.Table) -> pa.Table:
@@ -82,9 +110,18 @@ def _named(join: LabelJoin, fields: pa.Table) -> pa.Table:
             columns[name] = in_microseconds(fields[column])
         elif not names:  # JSON Lines with no rows
             columns[name] = pa.nulls(0)
-        elif name != join.label or difflib.get_close_matches(name, set(names) - {*wanted}, 1, 0.85):
+        elif name != join.label or any(_resembles(name, n) for n in set(names) - {*wanted}):
             raise no_such_column(name, names)
     return pa.table(columns)
+
+
+def _resembles(label: str, column: str) -> bool:
+    """As `is_fraud`, `case.fraud` and `fruad` do `fraud`. `fraud_type` does not."""
+    last_word = re.split(r"[._ ]", column.casefold())[-1]
+    return any(
+        difflib.get_close_matches(label.casefold(), [text], 1, 0.8)
+        for text in (column.casefold(), last_word)
+    )
 
 
 def _records(table: pa.Table) -> Iterator[dict[str, object]]:

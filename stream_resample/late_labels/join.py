@@ -26,6 +26,7 @@ T = TypeVar("T")
 CLOCK_SKEW = 300 * SECOND
 DAY = 86_400 * SECOND
 WIDEST_ZONE = 14 * 3600 * SECOND
+YEAR = 365 * 86_400  # seconds
 FEWEST_TO_JUDGE = 10
 FEWEST_TO_JUDGE_IN_A_STREAM = 30
 
@@ -254,6 +255,11 @@ class LabelJoin:
     def keys_held(self) -> int:
         return len(self._verdicts)
 
+    def verdicts_since(self, time: int) -> list[tuple[Key, int, Any]]:
+        """As arguments for `add_verdict`."""
+        held = ((key, verdict) for key, history in self._verdicts for verdict in history)
+        return [(key, v.time, self.classes[v.code]) for key, v in held if v.time >= time]
+
     def forget(self, before: int) -> None:
         """Free the labels from before a time that no event still to come precedes."""
         self._verdicts.forget(before)
@@ -281,6 +287,11 @@ class LabelJoin:
         is_all = finished and counts.read and not counts.matched and limit < 1
         if (is_most or is_all) and self.last_event > NEVER:
             raise SettingsError(self._advice(counts))
+        if (delay := counts.delays.get(0.5, 0)) < -max(YEAR, self.wait / SECOND) and limit < 1:
+            raise SettingsError(
+                f"most labels are dated {duration_text(-delay)} or more before their events, so "
+                "the times of one source are misread; write them as ISO 8601, such as 2026-01-15"
+            )
         return counts
 
     def to_bytes(self) -> bytes:

@@ -13,7 +13,7 @@ Key = int | str
 
 EXACT_IN_A_FLOAT = 2**53
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,99})(?:[.,]0+)?", re.ASCII).fullmatch
-_ROUNDED = re.compile(r"\d[.,]\d+[eE]\+\d+", re.ASCII).fullmatch
+_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+", re.ASCII).fullmatch
 
 
 def key_of(value: Any) -> Key | None:

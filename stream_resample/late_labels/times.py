@@ -54,6 +54,7 @@ class TimeReader:
         if date_order not in (None, "dmy", "mdy"):
             raise SettingsError(f"date_order is 'dmy' or 'mdy', not {date_order!r}")
         self._given_order = date_order
+        self._has_relied_on_given_order = False
         self.shown_order: DateOrder | None = None
         self.zoned: set[bool] = set()
 
@@ -130,6 +131,12 @@ class TimeReader:
             return "dmy"  # as in 01.02.2026
         self.study([date])
         order = self.shown_order or self._given_order
+        if self._has_relied_on_given_order and order != self._given_order:
+            raise SettingsError(
+                f"earlier dates were read as {self._given_order}, but later ones of that source "
+                f"are {order}; pass --date-order {order}"
+            )
+        self._has_relied_on_given_order |= bool(order) and not self.shown_order
         if order is None and int(match[1]) != int(match[2]):
             raise SettingsError(
                 f"the date {date!r} may have the day or the month first; "

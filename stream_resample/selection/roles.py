@@ -23,7 +23,7 @@ from stream_resample.spelling import label_identity
 _CLEAR_LEAD = 4.0  # standard deviations
 _BURST = 1024  # the longest run of the minority that is allowed for
 _MAKE_UP = 8  # times its worst setback, which may have been the true state of the stream
-_USUAL_LABELS = (0, -1, "legit", "legitimate", "genuine", "normal", "benign", "ok", "no")
+USUAL_LABELS = (0, -1, "legit", "legitimate", "genuine", "normal", "benign", "ok", "no")
 _UNUSUAL_WORDS = ("fraud", "fraudulent", "chargeback", "yes")
 _UNUSUAL_LABELS = (1, *_UNUSUAL_WORDS)
 STRAYS = 10  # a label with fewer events may be a typing mistake
@@ -109,7 +109,7 @@ class RolePolicy:
         if not 0 < sizes.sum() < unlabelled:
             return
         name, most, labelled = names[int(sizes.argmax())], sizes.max(), sizes.sum()
-        is_alone = len(names) == 1 and label_identity(name) not in _USUAL_LABELS
+        is_alone = len(names) == 1 and label_identity(name) not in USUAL_LABELS
         among_strays = label_identity(name) in _UNUSUAL_LABELS and most > 2 * (labelled - most)
         if is_alone or (among_strays and not self.named):
             raise ResampleError(
@@ -135,10 +135,10 @@ class RolePolicy:
             return Presumption.MAJORITY if is_majority else Presumption.MINORITY
         if not self.named:
             unusual = Presumption.UNUSUAL if identity in _UNUSUAL_LABELS else Presumption.NONE
-            return Presumption.USUAL if identity in _USUAL_LABELS else unusual
+            return Presumption.USUAL if identity in USUAL_LABELS else unusual
         if identity in self.named:
             return Presumption.MINORITY
-        if any(self.named | {identity} == {usual, 1} for usual in _USUAL_LABELS):
+        if any(self.named | {identity} == {usual, 1} for usual in USUAL_LABELS):
             return Presumption.MAJORITY
         words = [name for name in self.named if isinstance(name, str)]
         if isinstance(identity, str) and difflib.get_close_matches(identity, words):

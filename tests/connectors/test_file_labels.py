@@ -172,3 +172,30 @@ def test_a_default_label_leaves_the_other_cells_of_a_row_alone(cli):
         (True, "0"),
         (True, "1"),
     }
+
+
+def test_json_labels_that_give_a_verdict_only_to_reverse_one(cli):
+    events, labels = regular()
+    save(events, "in.csv")
+    feed = [*labels, labels[0] | {"fraud": 0}, labels[1] | {"id": 0, "fraud": None}]
+    Path("labels.jsonl").write_text("\n".join(map(json.dumps, feed)))
+    cli("file", "in.csv", "-o", "out.csv", "--labels", "labels.jsonl", *TIMED, *KEEP_ALL)
+    assert frauds("out.csv") == [x["id"] for x, y in brute_force.joined(events, labels[1:]) if y]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda n: {"fraud": ""}, "marks no fraud"),
+        (lambda n: {"fraud": ["fraud", "legit"][n % 2]}, "--default-label legit"),
+        (lambda n: {"is_fraud": n % 2}, "is_fraud"),
+        (lambda n: {"fruad": n % 2}, "fruad"),
+        (lambda n: {"seen": 20260115}, "before their events"),
+    ],
+)
+def test_labels_that_would_be_misread_stop_the_run(cli, change, message):
+    events, labels = regular()
+    save(events, "in.csv")
+    save([label | change(n) for n, label in enumerate(labels)], "labels.csv")
+    flags = ["--labels", "labels.csv", *TIMED, *KEEP_ALL, "--as-of", START + 600]
+    assert message in cli("file", "in.csv", "-o", "out.csv", *flags, fails=True).stderr

@@ -76,3 +76,19 @@ def test_the_demo_prints_the_command_that_gives_its_model(cli):
     expected = risks(Path("demo.ckpt").rename("first.ckpt"))
     cli(*shown.split("$ stream-resample ")[1].replace("\\\n", "").splitlines()[0].split())
     assert risks("demo.ckpt") == expected
+
+
+def test_a_later_run_needs_only_the_new_labels_but_the_immature_events_too(cli):
+    flags = [*FLAGS, *LATE, "--checkpoint"]
+    save([x for x, _ in TRUTH[:4000]], "early.csv")
+    save([x for x, _ in TRUTH[4000:]], "rest.csv")
+    save([x for x, _ in TRUTH], "in.csv")
+    known = sum(report["reported_at"] < TRUTH[4000][0]["time"] for report in REPORTS)
+    save(REPORTS[:known], "labels.csv")
+    cli("train", "early.csv", *flags, "runs.ckpt")
+    save(REPORTS[known:], "labels.csv")
+    assert "as immature" in cli("train", "rest.csv", *flags, "runs.ckpt", fails=True).stderr
+    cli("train", "in.csv", *flags, "runs.ckpt")
+    save(REPORTS, "labels.csv")
+    cli("train", "in.csv", *flags, "once.ckpt")
+    assert risks("runs.ckpt") == risks("once.ckpt")

@@ -30,6 +30,8 @@ class FileMark(msgspec.Struct):
 
     until: int | None = None
     digests: list[str] = []
+    immature_until: int | None = None  # the time of the last event that was left for later
+    verdicts: list[tuple[str, int, Any]] = []  # that such events may have
 
 
 @dataclass
