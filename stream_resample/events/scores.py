@@ -36,6 +36,11 @@ def check_score_field(table: Table, field: Hashable) -> None:
         hint = suggestion(str(field), list(map(str, names)))
         if columns is not None or hint.startswith("did you mean"):
             raise SettingsError(f"score names {field!r}, which is no field; {hint}")
+    elif columns is not None and columns[field].numbers is None:
+        values = columns[field].distinct[0]
+        texts = [value for value in values if read(value)[0] is Kind.TEXT]
+        if len(texts) > 1 and all(math.isnan(_number(value)) for value in values):
+            raise SettingsError(f"the score {field!r} must be a number, not text like {texts[0]!r}")
 
 
 def _number(value: Any) -> float:

@@ -53,10 +53,13 @@ class DrawnSample(NamedTuple):
         sizes = np.bincount(codes[real])
         commoner = int(sizes.argmax())
         untouched = sizes.max() > 2 * sizes.min() and (weight[codes == commoner] == 1).all()
+        # Class weights even the classes out. Those of a thinned class make it the larger again.
+        totals = np.bincount(codes, weight * real)
+        untouched &= totals[1 - commoner] < 1.5 * totals[commoner]
         if untouched or np.ptp(index) < real.sum():  # the minority was multiplied instead
             return cls.binary(X, codes, index, weight, shift, commoner)
         # The file's weight undoes the thinning, so the part that the shift undoes comes off it.
-        majority = int(np.bincount(codes, weight * real).argmax())
+        majority = int(totals.argmax())
         base = real * weight * np.exp(-shift * (codes == majority))
         return cls.binary(X, codes, index, base, shift, majority)
 

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils.extmath import softmax
 from sklearn.utils.validation import check_is_fitted
 
-from stream_resample.errors import ResampleError, SettingsError
+from stream_resample.errors import ResampleError, SettingsError, suggestion
 from stream_resample.events.containers import labels_table
 from stream_resample.events.labels import Labels, checked_weights
 from stream_resample.kernels.structs import Array
-from stream_resample.learning.batch_models import fit_batch_model
+from stream_resample.learning.batch_models import BatchModel, fit_batch_model
 from stream_resample.learning.drawn import DrawnSample, output_prefix, rows_of
 from stream_resample.learning.fitting import SCORE, fitted
 from stream_resample.sample import Batch
@@ -86,6 +86,9 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
             raise SettingsError("fit requires y to be passed, but the target y is None")
         if isinstance(y, str):
             frame = nw.from_native(X, eager_only=True)
+            if y not in frame.columns:
+                hint = suggestion(y, list(map(str, frame.columns)))
+                raise SettingsError(f"y names {y!r}, which is no column; {hint}")
             self._not_features, X, y = [y], frame.drop(y).to_native(), frame[y].to_native()
         if isinstance(X, Batch) or output_prefix(X) is not None:
             sample = self._take_drawn(X, y, sample_weight)
@@ -96,13 +99,17 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
             raise ResampleError("every weight of one class is zero, so it cannot be learned")
         if not (sample.has_shift or self.calibrate):
             raise SettingsError(f"{self.sampler} has no log_odds_shift, so calibrate must be True")
-        model = fit_batch_model(self.estimator, sample, **params)
-        if not model.grew_trees:
+        params = {name: self._coded(name.split("__")[-1], value) for name, value in params.items()}
+        model = self._fitted(sample, params)
+        log_odds = model.log_odds(sample.X)
+        if not model.grew_trees or (log_odds == log_odds[0]).all():
             raise ResampleError(
                 f"the model grew no trees on the {len(sample.codes):,} rows of the sample, so it "
                 "would give every event one score; keep more rows, or allow smaller leaves"
             )
         self._model, self.estimator_ = model, model.estimator
+        columns = nw.from_native(sample.X, eager_only=True, pass_through=True)
+        self._columns = columns.columns if isinstance(columns, nw.DataFrame) else []
         self.slope_, self.bias_ = 1.0, np.zeros(len(self.classes_))
         if self.calibrate:
             self._calibrate(folds, params)
@@ -191,6 +198,27 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
         codes = labels.encode(labels_table(y))[0]
         return np.where(codes < len(self.classes_), codes, -1)
 
+    def _coded(self, name: str, value: Any) -> Any:
+        """A setting or argument that holds labels, for a model that is trained on their codes."""
+        if name == "class_weight" and isinstance(value, dict):
+            return dict(zip(self._codes(list(value)).tolist(), value.values(), strict=True))
+        if name == "eval_set" and isinstance(value, list):
+            return [self._coded(name, pair) for pair in value]
+        if name == "eval_set" and isinstance(value, tuple):
+            return value[0], self._codes(value[1])
+        if name == "eval_y" and value is not None:
+            many = isinstance(value, tuple)
+            return tuple(map(self._codes, value)) if many else self._codes(value)
+        return value
+
+    def _fitted(self, sample: DrawnSample, params: dict[str, Any]) -> BatchModel:
+        estimator = self.estimator
+        for name, value in estimator.get_params().items():
+            if name.endswith("class_weight") and isinstance(value, dict):
+                coded = self._coded("class_weight", value)
+                estimator = clone(estimator).set_params(**{name: coded})
+        return fit_batch_model(estimator, sample, **params)
+
     def _calibrate(self, folds: Iterator[_Fold], params: dict[str, Any]) -> None:
         held_out = [
             (self._held_out_log_odds(fold, params), fold.codes, fold.weight)
@@ -212,7 +240,7 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
 
     def _held_out_log_odds(self, fold: _Fold, params: dict[str, Any]) -> Array:
         """By the final model wherever it can be, since each small sample errs in its own way."""
-        stand_in = fit_batch_model(self.estimator, fold.training, **params)
+        stand_in = self._fitted(fold.training, params)
         log_odds = np.empty((len(fold.codes), len(self.classes_)))
         for model, rows in ((self._model, fold.dropped), (stand_in, ~fold.dropped)):
             if rows.any():
@@ -221,9 +249,12 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
 
     def _features(self, X: Any) -> Any:
         frame = nw.from_native(X, eager_only=True, pass_through=True)
-        if self._not_features and isinstance(frame, nw.DataFrame):
-            return frame.drop(self._not_features, strict=False).to_native()
-        return X
+        if not isinstance(frame, nw.DataFrame):
+            return X
+        frame = frame.drop(self._not_features, strict=False)
+        if frame.columns != self._columns and set(frame.columns) == set(self._columns):
+            frame = frame[:, self._columns]  # LightGBM would read them by position
+        return frame.to_native()
 
 
 def _folds_of(sample: DrawnSample) -> Iterator[_Fold]:

@@ -217,6 +217,8 @@ class RefitClassifier(WholeClones, base.Classifier):
     def _check_settings(self) -> None:
         if not isinstance(self.sampler, Sampler):
             raise SettingsError(f"sampler must be one of this package's, not {self.sampler!r}")
+        if not self._guides and OWN_SCORE in self.sampler.field_choice.scores:
+            raise SettingsError("OWN_SCORE guides a sampler on its own, and not one in a chain")
         if self._guides and self.sampler.lookahead:
             raise SettingsError("a sampler that the model guides has no use for lookahead")
         if self.estimator is None:

@@ -12,6 +12,7 @@ from stream_resample.events.encoder import FeatureEncoder
 from stream_resample.events.fields import FieldSample, Leave, infer_fields
 from stream_resample.events.labels import Labels
 from stream_resample.events.matrix import FeatureMatrix
+from stream_resample.events.scores import check_score_field
 from stream_resample.kernels.chance import first_counter
 from stream_resample.kernels.context import EMISSION, Context
 from stream_resample.kernels.structs import Array
@@ -153,6 +154,8 @@ class Dataset:
         context.balance.classes["minority"] = self.strata.protected
         context.balance.has_majority = True
         context.balance.classes["rank"] = self.labels.ranks()
+        if spec.score_field is not None and len(self):
+            check_score_field(self.events.batch.features, spec.score_field)
         inputs = inputs_for(spec, self.events, self.encoder)
         if inputs is None:
             return FeatureMatrix(np.zeros((len(self), 0)), None)

@@ -106,13 +106,13 @@ def test_bad_events_and_labels_are_named():
 
 def test_an_event_does_not_keep_a_label_of_its_own():
     event = {"id": 1, "at": 0, "label": 1}
-    join = LabelJoin(key="id", time="at", wait=5, as_of=9)
+    join = sr.LabelJoin(key="id", time="at", wait=5, as_of=9)
     assert list(join_labels([event], [], join)) == [({"id": 1, "at": 0}, 0)]
     assert "label" in event
 
 
 def test_a_date_order_that_later_dates_contradict_is_refused():
     events = [{"id": 1, "at": "01/02/2026"}, {"id": 2, "at": "01/13/2026"}]
-    join = LabelJoin(key="id", time="at", wait=5, as_of="2026-03-01", date_order="dmy")
-    with pytest.raises(SettingsError, match="--date-order mdy"):
+    join = sr.LabelJoin(key="id", time="at", wait=5, as_of="2026-03-01", date_order="dmy")
+    with pytest.raises(sr.SettingsError, match="--date-order mdy"):
         list(join_labels(events, [], join))

@@ -240,3 +240,35 @@ def test_catboost_with_text():
     rows, future = (part.assign(sign=np.where(part.a > 0, "up", "down")) for part in (X, FUTURE))
     model = ResampledEstimator(sr.RandomUnderSampler(seed=0), estimator).fit(rows, Y)
     check_scores(model.predict_proba(future)[:, 1])
+
+
+def test_a_file_sample_that_is_mostly_fraud_is_corrected_the_right_way(tmp_path):
+    X.assign(y=Y).to_parquet(tmp_path / "in.parquet")
+    sampler = sr.RandomUnderSampler(majority_per_minority=0.4, seed=0)
+    resample_file(sampler, tmp_path / "in.parquet", tmp_path / "out.parquet", label="y")
+    sample = pd.read_parquet(tmp_path / "out.parquet")
+    assert sample.y.mean() > 2 / 3
+    model = ResampledEstimator(None, LogisticRegression()).fit(sample, "y")
+    check_scores(model.predict_proba(FUTURE)[:, 1], within=0.5)  # from 300 legitimate rows
+
+
+def test_words_serve_as_labels_in_validation_sets_and_class_weights():
+    words = np.array(["ok", "fraud"])
+    booster = clone(BOOSTERS["lightgbm"]).set_params(class_weight={"ok": 1, "fraud": 3})
+    model = ResampledEstimator(sr.RandomUnderSampler(majority_per_minority=5, seed=0), booster)
+    model.fit(X, words[Y], eval_X=FUTURE, eval_y=words[FUTURE_Y])
+    assert model.estimator_.class_weight == {1: 1, 0: 3}
+    check_scores(model.predict_proba(FUTURE[list("dcba")])[:, 0])
+
+
+def test_any_model_that_gives_one_score_is_refused():
+    stump = HistGradientBoostingClassifier(min_samples_leaf=5000, max_iter=2)
+    with pytest.raises(sr.ResampleError, match="grew no trees"):
+        ResampledEstimator(sr.RandomUnderSampler(seed=0), stump).fit(X, Y)
+
+
+@pytest.mark.parametrize(("score", "message"), [("risk", "no field"), ("band", "must be a number")])
+def test_a_score_that_cannot_guide_is_refused(score, message):
+    frame = X.assign(Risk=X.a, band=np.where(X.a > 0, "B", "A"))
+    with pytest.raises(sr.SettingsError, match=message):
+        sr.GuidedUnderSampler(score=score).fit_resample(frame, Y)
