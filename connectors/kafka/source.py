@@ -176,7 +176,8 @@ class KafkaSource:
         self._clients.waits.update(Cause.OFFSETS, "" if commits is None else None)
         if commits is None:
             return
-        self._codec.label_watch.proven |= bool(commits)
+        # Offsets do not say under which filter they were committed.
+        self._codec.label_watch.proven |= bool(commits) and not self._codec.settings["only"]
         topic = self._feed.topic
         positions = {}
         for partition, bounds in self._feed.bounds(assignment.partitions).items():
