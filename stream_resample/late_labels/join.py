@@ -2,26 +2,24 @@
 
 import math
 import time as clock
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, Self, TypeVar
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_resample.durations import Duration, duration_seconds, duration_text
-from stream_resample.errors import BadEventError, SavedStateError, SettingsError, suggestion
-from stream_resample.events.records import flatten, keys_to, value_at
+from stream_resample.errors import BadEventError, SavedStateError, SettingsError
+from stream_resample.events.records import keys_to, value_at
 from stream_resample.events.values import shown
 from stream_resample.pipeline.saved.header import pack, unpack
 from stream_resample.spelling import canonical_label, label_identity
 
 from .counts import LabelCounts
+from .fields import absent, read_field, verdict_of
 from .keys import Key, key_of
 from .times import NEVER, SECOND, DateOrder, TimeReader, Times, time_text
 from .verdicts import UNMET, Verdict, Verdicts
-
-T = TypeVar("T")
 
 CLOCK_SKEW = 300 * SECOND
 DAY = 86_400 * SECOND
@@ -132,14 +130,14 @@ class LabelJoin:
     ) -> tuple[Key | None, int, Any]:
         """Its key, time and verdict. `time` stands where there is no `label_time`."""
         if not keys_to(record, self.label_key):
-            raise _absent(self.label_key, record)
-        key = _read(key_of, self.label_key, record)
+            raise absent(self.label_key, record)
+        key = read_field(key_of, self.label_key, record)
         if self.label_time is not None:
-            time = _read(self.label_times.read, self.label_time, record)
+            time = read_field(self.label_times.read, self.label_time, record)
         if not keys_to(record, self.label):
             self._verdicts.settled.implied += key is not None
             return key, time, 1
-        label = _verdict(value_at(record, self.label))
+        label = verdict_of(value_at(record, self.label))
         if not isinstance(label, Hashable) or label in (math.inf, -math.inf):
             raise BadEventError(self.label, f"{shown(label)} cannot name a class")
         return key, time, label
@@ -187,11 +185,11 @@ class LabelJoin:
 
     def read_event(self, x: Mapping[Any, Any], time: int | None = None) -> tuple[Key, int]:
         """Its key and time, or `time` if no field has that. A bad one raises `BadEventError`."""
-        if (key := _read(key_of, self.key, x)) is None:
-            raise _absent(self.key, x)
+        if (key := read_field(key_of, self.key, x)) is None:
+            raise absent(self.key, x)
         if self.time is None and time is not None:
             return key, time
-        return key, _read(self.event_times.read, self.time, x)
+        return key, read_field(self.event_times.read, self.time, x)
 
     def is_mature(self, time: Any) -> Any:
         """For one event's time, or an array."""
@@ -350,29 +348,3 @@ _SAVED = (
     "_codes",
     "_is_caught_up",
 )
-
-
-def _read(read: Callable[[Any], T], name: Hashable, record: Mapping[Any, Any]) -> T:
-    try:
-        return read(value_at(record, name))
-    except SettingsError:
-        raise
-    except ValueError as error:
-        is_there = keys_to(record, name)
-        raise (BadEventError(name, str(error)) if is_there else _absent(name, record)) from None
-
-
-def _verdict(value: Any) -> Any:
-    """A spreadsheet may have made 1 into "1E+00"."""
-    label = canonical_label(value)
-    if isinstance(label, str):
-        with suppress(ValueError):
-            return canonical_label(float(label))
-    return label
-
-
-def _absent(name: Hashable, record: Mapping[Any, Any]) -> BadEventError:
-    if keys_to(record, name):
-        return BadEventError(name, "the key is missing")
-    hint = suggestion(str(name), list(map(str, flatten(record))))
-    return BadEventError(name, f"there is no such field; {hint}")
