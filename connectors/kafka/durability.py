@@ -1,6 +1,7 @@
 """How safely a topic keeps what is written to it, and the commands that make it safer."""
 
 import json
+import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,8 @@ from typing import Self
 
 from .clients.base import Admin, Topic
 from .errors import KafkaSetupError
+
+log = logging.getLogger(__name__)
 
 RETENTION = ("retention.ms", "retention.bytes")
 IN_SYNC = "min.insync.replicas"
@@ -72,7 +75,8 @@ class Audit:
         """Refuse to write what retention would delete at once, though the input keeps it.
 
         A log is deleted from its start, so no record goes before the first that we write. It goes
-        by whole segments, so the input can hold records far older than its own retention.
+        by whole segments, so the input can hold records older than its own retention. Its owner
+        has given those up, so they get only a warning.
         """
         written = self._written[name]
         kept_for = written.limit("retention.ms")
@@ -88,11 +92,14 @@ class Audit:
             needed = math.ceil((age + kept_for) / HOUR_MS) * HOUR_MS
             if needed > input_keeps_for:
                 wanted["retention.ms"] = str(needed)
-            raise KafkaSetupError(
+            message = (
                 f"{name!r} keeps records for {kept_for / HOUR_MS:,.1f} hours, and would delete "
                 f"events that are {age / HOUR_MS:,.1f} hours old at once: they keep their "
                 f"timestamps. Mend it with: {alteration(self._servers, name, wanted)}"
             )
+            if kept_for < input_keeps_for:
+                raise KafkaSetupError(message)
+            log.warning("%s", message)
 
     def _missing_config(self, written: Durability, is_state: bool) -> dict[str, str]:
         if not (written.config and self._input.config):

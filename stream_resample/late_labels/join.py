@@ -288,7 +288,7 @@ class LabelJoin:
         if (delay := counts.delays.get(0.5, 0)) < -max(YEAR, self.wait / SECOND) and limit < 1:
             raise SettingsError(
                 f"most labels are dated {duration_text(-delay)} or more before their events, so "
-                "the times of one source are misread; write them as ISO 8601, such as 2026-01-15"
+                "some times are misread; write them as ISO 8601, or else pass --max-unmatched 1"
             )
         return counts
 

@@ -121,7 +121,7 @@ def test_a_late_label_replaces_the_field_of_the_schema(avro_pipeline, registry_c
     events = pipeline.events[0]
     reported = {event["card.age_days"] for event in events[:20]}
     pipeline.kafka.create(topic)
-    pipeline.kafka.write(topic, [b'{"age": %d, "at": 0}' % age for age in reported])
+    pipeline.kafka.write(topic, [b'{"age": %d, "at": "2025-12-31T00:00Z"}' % n for n in reported])
     flags = ["--labels", topic, "--key", "card.age_days", "--label-key", "age", "--wait", "1h"]
     pipeline.finish("--format", "avro", *flags, "--label-time", "at", "--as-of", "2026-02-01")
     deserialise = AvroDeserializer(registry_client, conf={"subject.name.strategy.type": "TOPIC"})

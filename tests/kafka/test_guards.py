@@ -56,13 +56,19 @@ def check(input_days, output_days, age_days):
     Audit("broker:9092", input, {"out": output}).check_first_record("out", timestamp)
 
 
-@pytest.mark.parametrize(("input_days", "output_days"), [(7, 7), (7, 10), (10, 7), (90, 7)])
+@pytest.mark.parametrize(("input_days", "output_days"), [(10, 7), (90, 7)])
 def test_a_record_older_than_the_outputs_retention_is_refused_until_mended(input_days, output_days):
     with pytest.raises(KafkaSetupError) as refusal:
         check(input_days, output_days, 20)
     days = int(re.search(r"retention\.ms=(\d+)", str(refusal.value))[1]) / DAY_MS
     assert days >= max(input_days, 20 + output_days)
     check(input_days, days, 20)
+
+
+@pytest.mark.parametrize("output_days", [7, 10])
+def test_a_record_that_has_outlived_the_inputs_retention_too_is_warned_of(caplog, output_days):
+    check(7, output_days, 20)
+    assert "retention.ms=" in caplog.text
 
 
 def test_lag_is_refused_only_where_the_input_keeps_records_longer():

@@ -97,7 +97,7 @@ def test_unusable_events_go_whole_to_the_dead_letter_topic(pipeline):
         (b"[1, 2]", "not an object"),
         (b'{"amount": 1, "Fraud": 0}', "did you mean 'Fraud'"),
         (b'{"amount": "a lot", "fraud": 0}', "amount"),
-        (b'{"fraud": [1]}', "label"),
+        (b'{"fraud": [1]}', "'fraud'"),
         (json.dumps({"fraud": 0} | dict.fromkeys(map(str, range(2001)), 1)).encode(), "2,000"),
         (b'{"fraud": 0, "padding": "%s"}' % (b"x" * (5 << 20)), "the limit is 4,194,304"),
     ]
