@@ -10,11 +10,15 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 from kafka.consumer.fetcher import Fetcher
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from kafka.record.util import decode_varint
+from numpy.typing import NDArray
 
 from ..base import Fetched, Record
+
+_WORTH_AN_ARRAY = 150  # records in a batch
 
 
 def poll_whole_batches(consumer: Any) -> None:
@@ -85,6 +89,9 @@ class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
     def timestamps(self, places: list[int]) -> list[int]:
         if self.timestamp_type == self.LOG_APPEND_TIME:
             return [self.max_timestamp] * len(places)
+        if len(places) >= _WORTH_AN_ARRAY:
+            deltas = _timestamp_deltas(np.frombuffer(self._buffer, np.uint8), np.array(places))
+            return (self.first_timestamp + deltas).tolist()  # type: ignore[no-any-return]
         data, first, stamps = self._buffer, self.first_timestamp, []
         for at in places:
             while data[at] > 0x7F:  # the record's length
@@ -95,6 +102,20 @@ class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
     def record_at(self, place: int) -> Any:
         self._pos: int = place  # type: ignore[misc]
         return self._read_msg()
+
+
+def _timestamp_deltas(data: NDArray[np.uint8], at: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Decodes the zigzag varint of every record at once, a byte at a time."""
+    while (goes_on := data[at] > 0x7F).any():  # the record's length
+        at += goes_on
+    at += 2
+    zigzag, shift, goes_on = np.zeros(len(at), np.int64), 0, np.ones(len(at), bool)
+    while goes_on.any():
+        byte = data[at] * goes_on
+        zigzag |= (byte & 0x7F).astype(np.int64) << shift
+        goes_on, shift = byte > 0x7F, shift + 7
+        at += goes_on
+    return (zigzag >> 1) ^ -(zigzag & 1)
 
 
 class _WholeBatches:
