@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -121,8 +121,16 @@ class Kafka:
 
     def committed(self, group, topic, partition=0):
         """The offset, or -1001 for none, and its metadata. Does not wait for transactions."""
-        with self.consumer(group, "read_uncommitted") as consumer:
-            (found,) = consumer.committed([TopicPartition(topic, partition)], PATIENCE)
+
+        def ask():
+            with self.consumer(group, "read_uncommitted") as consumer:
+                try:
+                    return consumer.committed([TopicPartition(topic, partition)], PATIENCE)
+                except KafkaException as error:  # a cluster's coordinator is new, or on the move
+                    if "COORDINATOR" not in error.args[0].name():
+                        raise
+
+        (found,) = wait_until(ask, "the group's coordinator")
         return found.offset, found.metadata
 
     def commit(self, group, topic, offset, metadata=""):
