@@ -16,9 +16,10 @@ from stream_resample.samplers.base import Sampler
 from stream_resample.selection.order import LabelOrder
 
 from .files import FileError, LabelFile, ReadOptions
-from .files.events import EventReader, open_events
+from .files.events import EventReader
 from .files.joiner import JoinSummary
 from .files.opening import Location, check_distinct, is_special
+from .files.reading import open_events
 from .files.resample import open_rejects
 from .files.roles import Roles
 from .kafka.errors import SkippedEventError, UnusableEventError

@@ -77,8 +77,8 @@ def command(
 
     --majority-per-minority and --keep take a list, such as 1,5,20, and each method is run at each.
     """
-    from ..files.events import open_events
     from ..files.opening import check_distinct
+    from ..files.reading import open_events
     from ..files.resample import open_rejects
     from ..files.roles import Roles
 

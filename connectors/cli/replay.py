@@ -86,8 +86,8 @@ def command(
 def _rows(
     source: str, label: str, options: ReadOptions, rejects: str | None
 ) -> Iterator[dict[str, Any]]:
-    from ..files.events import open_events
     from ..files.opening import check_distinct
+    from ..files.reading import open_events
     from ..files.resample import open_rejects
     from ..files.roles import Roles
 

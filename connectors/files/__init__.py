@@ -5,8 +5,8 @@ has `columns` turn text into values -> the sampler, in `run` -> `output`.
 """
 
 from .chunk import BadRow, FileError, ReadOptions
-from .events import read_events
 from .label_file import LabelFile
+from .reading import read_events
 from .resample import resample_file
 from .summary import Summary
 

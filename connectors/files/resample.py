@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from stream_resample.selection.order import LabelOrder
 
 from .chunk import FileError, Format, ReadOptions
-from .events import EventReader, OnBadRow, open_events
+from .events import EventReader, OnBadRow
 from .interleaving import interleaved
 from .label_file import LabelFile
 from .opening import Location, check_distinct, format_of, is_special, open_output
 from .output import open_writer
+from .reading import open_events
 from .roles import Roles
 from .rows import Events
 from .run import Run
