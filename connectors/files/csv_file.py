@@ -22,7 +22,7 @@ from .chunk import (
     no_such_column,
     wanted_columns,
 )
-from .opening import MAX_ROW_SIZE, TextSource, split_lines
+from .text_source import MAX_ROW_SIZE, TextSource, split_lines
 
 # The comma is last because names in the other kinds of file often hold an unquoted one.
 DELIMITERS = "\t;|,"

@@ -12,8 +12,8 @@ import pyarrow as pa
 from stream_resample.events.records import flatten
 
 from .chunk import BadRow, Chunk, FileError, Format, check_column_names, wanted_columns
-from .opening import TextSource, split_lines
 from .tables import column_from, to_json
+from .text_source import TextSource, split_lines
 
 MAX_DEPTH = 100
 

@@ -1,6 +1,5 @@
 """Paths and `-` as byte streams, and the format that a name implies."""
 
-import codecs
 import errno
 import io
 import os
@@ -14,15 +13,12 @@ from typing import IO, cast
 import pyarrow as pa
 
 from stream_resample.atomic import replacing
-from stream_resample.errors import LimitError
 
 from .chunk import FileError, Format
 
 Location = str | os.PathLike[str]
 
 STANDARD_STREAM = "-"
-BLOCK_SIZE = 4 * 2**20
-MAX_ROW_SIZE = 16 * 2**20
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _FORMATS: dict[str, Format] = {
@@ -40,7 +36,7 @@ _UNSUPPORTED = {".xlsx", ".xls", ".ods", ".zip", ".xz", ".feather", ".arrow", ".
 def suffix_of(location: Location) -> str:
     """The extension, in lower case, under any compression's."""
     path = Path(location)
-    return (path.with_suffix("") if _codec_of(path) else path).suffix.lower()
+    return (path.with_suffix("") if codec_of(path) else path).suffix.lower()
 
 
 def format_of(location: Location) -> Format | None:
@@ -50,7 +46,7 @@ def format_of(location: Location) -> Format | None:
     return _FORMATS.get(suffix)
 
 
-def _codec_of(location: Location) -> str | None:
+def codec_of(location: Location) -> str | None:
     return _CODECS.get(Path(location).suffix.lower())
 
 
@@ -61,52 +57,6 @@ def open_input(location: Location) -> Iterator[io.BufferedReader]:
     else:
         with Path(location).open("rb") as stream:
             yield stream
-
-
-class TextSource:
-    """A file's text, in whole lines of bounded length."""
-
-    def __init__(self, raw: IO[bytes], location: Location, encoding: str) -> None:
-        self._raw = raw
-        self._encoding = encoding
-        self._size = os.fstat(raw.fileno()).st_size if location != STANDARD_STREAM else 0
-        codec = _codec_of(location)
-        stream = pa.CompressedInputStream(raw, codec) if codec else raw
-        try:
-            without_mark = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-            self._text = io.TextIOWrapper(stream, without_mark, newline="")
-        except LookupError:
-            raise FileError(f"no text encoding is called {encoding!r}") from None
-
-    def read_block(self) -> str:
-        return self._read(BLOCK_SIZE)
-
-    def read_line(self) -> str:
-        return self._read(0)
-
-    def _read(self, size: int) -> str:
-        """`size` characters and the rest of the last line. Empty at the end of the file."""
-        try:
-            block = self._text.read(size)
-            begun = len(block) - max(block.rfind("\n"), block.rfind("\r")) - 1
-            rest = self._text.readline(MAX_ROW_SIZE + 2)
-        except UnicodeError as error:
-            raise FileError(
-                f"the file is not {self._encoding} text ({getattr(error, 'reason', error)}); "
-                "pass its encoding, such as --encoding cp1252 or --encoding utf-16"
-            ) from None
-        if begun + len(rest.rstrip("\r\n")) > MAX_ROW_SIZE:
-            raise LimitError(f"a line has more than {MAX_ROW_SIZE:,} characters, the limit")
-        return block + rest
-
-    def share_read(self) -> float | None:
-        return self._raw.tell() / self._size if self._size else None
-
-
-def split_lines(block: str) -> list[str]:
-    """Lines with their ends. `str.splitlines` would also break at characters that cells hold."""
-    data = block.encode()
-    return list(map(bytes.decode, data.splitlines(True) if "\r" in block else io.BytesIO(data)))
 
 
 @contextmanager
@@ -121,7 +71,7 @@ def open_output(location: Location) -> Iterator[IO[bytes]]:
         with ExitStack() as stack:
             target = path if is_special(path) else stack.enter_context(replacing(path))
             stream: IO[bytes] = stack.enter_context(target.open("wb"))
-            if codec := _codec_of(path):
+            if codec := codec_of(path):
                 stream = stack.enter_context(pa.CompressedOutputStream(stream, codec))
             yield stream
     except OSError as error:

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .chunk import Chunk, FileError, Format, Indexes, check_column_names
-from .opening import BLOCK_SIZE
 from .tables import conform
+from .text_source import BLOCK_SIZE
 
 CELLS_PER_CHUNK = 2**20
 MAX_ROWS_PER_CHUNK = 2**16

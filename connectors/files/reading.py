@@ -12,8 +12,9 @@ from .chunk import Reader, ReadOptions
 from .csv_file import CsvReader
 from .events import EventReader, OnBadRow
 from .jsonl_file import JsonLinesReader
-from .opening import Location, TextSource, format_of, open_input
+from .opening import Location, format_of, open_input
 from .roles import Roles
+from .text_source import TextSource
 
 
 @contextmanager

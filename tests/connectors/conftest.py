@@ -2,7 +2,7 @@ import pytest
 from click.testing import CliRunner
 
 from stream_resample.connectors.cli import main
-from stream_resample.connectors.files import opening, parquet_file
+from stream_resample.connectors.files import parquet_file, text_source
 
 
 @pytest.fixture
@@ -21,5 +21,5 @@ def cli(tmp_path, monkeypatch):
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Make a few hundred rows span many chunks."""
-    monkeypatch.setattr(opening, "BLOCK_SIZE", 5_000)
+    monkeypatch.setattr(text_source, "BLOCK_SIZE", 5_000)
     monkeypatch.setattr(parquet_file, "MAX_ROWS_PER_CHUNK", 37)
