@@ -57,6 +57,7 @@ def reading_files(arguments: dict[str, Any]) -> Iterator[ReadOptions]:
     from ..files import ReadOptions
 
     given = {name: value for name in READ_FLAGS if (value := arguments.pop(name))}
+    given["time_format"] = click.get_current_context().params.get("time_format")  # see --labels
     # Ends by an exception, as Ctrl-C does, so that unfinished files are removed.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

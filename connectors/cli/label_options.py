@@ -25,7 +25,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "label_time": {"metavar": "FIELD", "help": "When each label was given."},
     "as_of": {"metavar": "TIME", "help": "The labels are complete up to then."},
     "time_zone": {"metavar": "NAME", "help": "Of times without one, such as Europe/Paris."},
-    "date_order": {"type": click.Choice(["dmy", "mdy"]), "help": "Of dates like 01/02/2026."},
+    "time_format": {"metavar": "FORMAT", "help": "Of dates like 01/02/2026, such as %d/%m/%Y."},
     "max_unmatched": {
         "type": click.FloatRange(0, 1),
         "metavar": "SHARE",
@@ -69,6 +69,8 @@ def label_options(source: str) -> Callable[[Command], Command]:
         def with_labels(*args: Any, labels: str | None, **arguments: Any) -> Any:
             given = {name: value for name in _FLAGS if (value := arguments.pop(name)) is not None}
             if labels is None:
+                if arguments.get("source"):
+                    given.pop("time_format", None)  # a file's --time follows it too
                 if given:
                     raise click.UsageError(f"{_flag(next(iter(given)))} needs --labels")
                 return command(*args, late=None, **arguments)

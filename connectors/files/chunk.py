@@ -30,6 +30,7 @@ class ReadOptions:
     decimal: Literal[".", ","] | None = None
     skip_rows: int = 0
     missing: Sequence[str] = ()
+    time_format: str | None = None
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ class Columns:
             mark = self._mark_for(name, text)
             if mark == "." and (numbers := numerals.parse_plain(text)) is not None:
                 return numbers, {}
-        text = self._cleaned(text)
+        text = self.cleaned(text)
         if kind is Kind.NUMBER:
             values = numerals.parse(text, mark)
         elif kind is Kind.FLAG:
@@ -122,7 +122,7 @@ class Columns:
         is_whole = name not in self._marks and not pa.types.is_boolean(values.type)
         return is_whole and len(words.unique()) >= MIN_WORDS_IN_CATEGORY
 
-    def _cleaned(self, text: pa.Array) -> pa.Array:
+    def cleaned(self, text: pa.Array) -> pa.Array:
         text = pc.utf8_trim_whitespace(text)
         return pc.if_else(pc.is_in(text, self._missing), None, text)
 
@@ -131,7 +131,7 @@ class Columns:
             if self._typed:
                 return Kind.AS_STORED
             return _native_kind(cells.type)
-        sample = self._cleaned(as_text(cells)).drop_null()[:SAMPLE_SIZE]
+        sample = self.cleaned(as_text(cells)).drop_null()[:SAMPLE_SIZE]
         if not len(sample):
             return Kind.AS_STORED if self._typed and cells.null_count < len(cells) else None
         if _mostly(pc.match_substring_regex(sample, DATE)):
@@ -150,7 +150,7 @@ class Columns:
         if b"." not in characters and b"," not in characters:
             return text[:0]
         marked = as_text(text.filter(pc.match_substring_regex(text, "[.,]"))[:SAMPLE_SIZE])
-        return numerals.undressed(self._cleaned(marked))
+        return numerals.undressed(self.cleaned(marked))
 
     def _mark_for(self, name: str, text: pa.Array) -> str:
         if mark := self.mark_of(name):

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stream_resample.late_labels.join import LabelJoin
-from stream_resample.late_labels.times import SECOND, Times
+from stream_resample.late_labels.times import SECOND, TimeReader, Times
 from stream_resample.spelling import canonical_label
 
 from .chunk import (
@@ -28,9 +28,11 @@ from .chunk import (
 from .columns import Columns, Kind
 from .csv_file import CsvReader
 from .joiner import Joiner
+from .numerals import parse_plain
 from .roles import Roles
 from .rows import Events, Rows
-from .tables import column_of, is_text
+from .tables import as_text, column_of, is_text
+from .time_cells import read_times
 
 OnBadRow = Callable[[BadRow], None]
 
@@ -64,6 +66,7 @@ class EventReader:
         self.rows_read = 0
         self.rows_rejected = 0
         self._on_bad_row = on_bad_row
+        self._times = TimeReader(format=options.time_format)
 
     def __iter__(self) -> Iterator[Events]:
         yield from self.chunks()
@@ -186,11 +189,30 @@ class EventReader:
             kind = self.columns.kinds.get(column)
             if kind in _UNUSED_KINDS and name not in self.column_named:
                 self.unused[name] = _UNUSED_KINDS[kind]
+            elif name == self.roles.choice.time and self._spells_dates(kind, cells):
+                features[name], unread = self._seconds(name, cells)
+                causes = unread | causes
             elif kind is not None:
                 features[name], unread = self.columns.read(column, cells)
                 causes = unread | causes
         self.has_features |= bool(features)
         return pa.table(features or {_PLACEHOLDER: pa.nulls(count)}), causes
+
+    def _spells_dates(self, kind: Kind | None, cells: pa.Array) -> bool:
+        """Numbers are left in their own unit, and the sampler reads timestamps itself."""
+        if kind is None or pa.types.is_timestamp(cells.type):
+            return False
+        if self._times.format or pa.types.is_date(cells.type):
+            return True
+        return kind is not Kind.NUMBER and is_text(cells.type) and parse_plain(cells) is None
+
+    def _seconds(self, name: str, cells: pa.Array) -> tuple[pa.Array, dict[int, str]]:
+        times, unread = read_times(cells, self._times, name)
+        if not unread:
+            return pa.array(times / SECOND), {}
+        missing = np.asarray(self.columns.cleaned(as_text(cells)).is_null())
+        causes = {row: cause for row, cause in unread.items() if not missing[row]}
+        return pa.array(times / SECOND, mask=missing), causes
 
     def _study(
         self, name: str, column: str, cells: pa.Array, is_nested: bool, is_category: bool

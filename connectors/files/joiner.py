@@ -13,22 +13,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stream_resample.durations import duration_text
-from stream_resample.errors import SettingsError
 from stream_resample.late_labels.counts import LabelCounts
 from stream_resample.late_labels.join import LabelJoin
 from stream_resample.late_labels.keys import Key, key_of
 from stream_resample.late_labels.times import (
     NEVER,
     SECOND,
-    TimeReader,
     Times,
-    from_unix,
     time_text,
 )
 
 from .chunk import FileError
 from .rows import Events
-from .tables import is_number, is_text
+from .tables import is_text
+from .time_cells import read_times
 
 Causes = dict[int, str]
 
@@ -110,24 +108,6 @@ def read_keys(cells: pa.Array, name: Any) -> tuple[NDArray[np.int64] | list[Key]
     return keys, causes
 
 
-def read_times(cells: pa.Array, reader: TimeReader, name: Any) -> tuple[Times, Causes]:
-    if not cells.null_count and (times := _read_at_once(cells, reader)) is not None:
-        return times, {}
-    encoded = in_microseconds(cells).dictionary_encode(null_encoding="encode")
-    spellings, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-    reader.study(spellings)
-    distinct, unread = _each(reader.read, spellings, name)
-    rows = np.flatnonzero(np.isin(codes, list(unread))).tolist()
-    times = np.array([time or 0 for time in distinct], np.int64)[codes]
-    return times, {row: unread[codes[row]] for row in rows}
-
-
-def in_microseconds(cells: pa.Array) -> pa.Array:
-    """Python's datetimes hold no nanoseconds."""
-    is_time = pa.types.is_timestamp(cells.type)
-    return cells.cast(pa.timestamp("us", cells.type.tz), safe=False) if is_time else cells
-
-
 def _holds_plain_integers(cells: pa.Array) -> bool:
     """With no leading zero, which a cast would drop."""
     if not is_text(cells.type) or pc.ascii_is_decimal(cells).false_count:
@@ -136,35 +116,11 @@ def _holds_plain_integers(cells: pa.Array) -> bool:
     return not pc.greater(padded, 1).true_count
 
 
-def _read_at_once(cells: pa.Array, reader: TimeReader) -> Times | None:
-    if is_text(cells.type):
-        for kind in (pa.int64(), pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
-            with suppress(pa.ArrowInvalid):
-                cells.slice(0, 8).cast(kind)  # a cast that fails is slow, so a few cells go first
-                cells = cells.cast(kind)
-                break
-    if is_number(cells.type):
-        return from_unix(cells.to_numpy())
-    if not (len(cells) and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type))):
-        return None
-    zone = getattr(cells.type, "tz", None)
-    reader.zoned.add(zone is not None)
-    cells = cells.cast(pa.timestamp("us", zone), safe=False)
-    if reader.zone and not zone:
-        cells = pc.assume_timezone(
-            cells, reader.zone.key, ambiguous="earliest", nonexistent="latest"
-        )
-    times: Times = cells.cast(pa.int64()).to_numpy()
-    return times
-
-
 def _each(read: Callable[[Any], Any], values: list[Any], name: Any) -> tuple[list[Any], Causes]:
     results, causes = [], {}
     for row, value in enumerate(values):
         try:
             results.append(read(value))
-        except SettingsError:
-            raise
         except ValueError as error:
             results.append(None)
             causes[row] = f"column {name!r}: {error}"

@@ -15,11 +15,11 @@ from stream_resample.spelling import label_identity
 
 from .chunk import Chunk, FileError, Reader, ReadOptions, find_column, no_such_column
 from .csv_file import CsvReader
-from .joiner import in_microseconds
 from .jsonl_file import decode_record
 from .opening import STANDARD_STREAM, Location, is_special
 from .reading import open_events, open_reader
 from .roles import Roles
+from .time_cells import in_microseconds
 
 ROWS_AT_A_TIME = 2_000
 

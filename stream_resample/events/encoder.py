@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from stream_resample.errors import BadEventError, LimitError
+from stream_resample.errors import BadEventError, LimitError, SettingsError
 from stream_resample.events.choice import FieldChoice
 from stream_resample.events.records import flatten, value_at
 from stream_resample.events.values import (
@@ -109,8 +109,11 @@ class FeatureEncoder:
         value = value_at(x, self.choice.time)
         try:
             return seconds(value)
+        except SettingsError:
+            cause = f"{shown(value)} may have the day or the month first; give it as a datetime"
+            raise BadEventError(self.choice.time, cause) from None
         except (TypeError, ValueError):
-            cause = f"{shown(value)} is not a number, a datetime or an ISO 8601 time"
+            cause = f"{shown(value)} is not a number, a date or a time"
             raise BadEventError(self.choice.time, cause) from None
 
     def reading(self, name: Hashable, value: Any, field: Field) -> Reading:

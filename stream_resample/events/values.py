@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_resample.dates import DateReader
 from stream_resample.kernels.metric import TEXT
 from stream_resample.spelling import DATE, IDENTIFIER, TRUTH_WORDS, is_missing_word
 
@@ -98,7 +99,7 @@ def is_missing(value: Any) -> bool:
 
 
 def seconds(value: Any) -> float:
-    """A number as it is; a date, time or ISO string as Unix time. Naive times count as UTC."""
+    """A number as it is; a date or time, also in text, as Unix time. Naive times count as UTC."""
     kind, number = read(value)
     if kind <= Kind.NUMBER:
         return number
@@ -107,7 +108,9 @@ def seconds(value: Any) -> float:
     if isinstance(value, str):
         if value.isdecimal():  # nanoseconds have as many digits as an id
             return float(value)
-        value = dt.datetime.fromisoformat(value.strip())
+        if (moment := DateReader().moment(value.strip())) is None:
+            raise ValueError(f"{shown(value)} is not a date or a time")
+        value = moment
     elif not isinstance(value, dt.datetime):
         value = dt.datetime.combine(value, dt.time())
     since_epoch = value.replace(tzinfo=value.tzinfo or dt.UTC) - _EPOCH

@@ -18,7 +18,7 @@ from stream_resample.spelling import canonical_label, label_identity
 from .counts import LabelCounts
 from .fields import absent, read_field, verdict_of
 from .keys import Key, key_of
-from .times import NEVER, SECOND, DateOrder, TimeReader, Times, time_text
+from .times import NEVER, SECOND, TimeReader, Times, time_text
 from .verdicts import UNMET, Verdict, Verdicts
 
 CLOCK_SKEW = 300 * SECOND
@@ -47,8 +47,8 @@ class LabelJoin:
         Without it, labels have no times, and are known up to the last event.
     as_of
         The time up to which the labels are complete. By default, that of the latest.
-    time_zone, date_order
-        Of times that have no zone, and of dates such as 01/02/2026: "dmy" or "mdy".
+    time_zone, time_format
+        Of times that have no zone, and as for `strptime`, of dates such as 01/02/2026.
     max_unmatched
         `check` raises if more than this share of the labels match no event or are too late.
 
@@ -75,7 +75,7 @@ class LabelJoin:
         label_time: Hashable | None = None,
         as_of: Any = None,
         time_zone: str | None = None,
-        date_order: DateOrder | None = None,
+        time_format: str | None = None,
         max_unmatched: float = 0.5,
     ) -> None:
         self.key, self.time, self.label, self.label_time = key, time, label, label_time
@@ -87,10 +87,10 @@ class LabelJoin:
             raise SettingsError(f"the default label cannot be {default!r}, which means no label")
         if not 0 <= max_unmatched <= 1:
             raise SettingsError(f"max_unmatched is a share from 0 to 1, not {max_unmatched}")
-        self.event_times = TimeReader(time_zone, date_order)
-        self.label_times = TimeReader(time_zone, date_order)
+        self.event_times = TimeReader(time_zone, time_format)
+        self.label_times = TimeReader(time_zone, time_format)
         try:
-            self.as_of = None if as_of is None else TimeReader(time_zone, date_order).read(as_of)
+            self.as_of = None if as_of is None else TimeReader(time_zone, time_format).read(as_of)
         except ValueError as error:
             raise SettingsError(f"as_of: {error}") from None
         self.settings: dict[str, Any] = {
@@ -103,7 +103,7 @@ class LabelJoin:
             "label_time": label_time,
             "as_of": as_of,
             "time_zone": time_zone,
-            "date_order": date_order,
+            "time_format": time_format,
             "max_unmatched": max_unmatched,
         }
         self.latest = self.known_until = self.matured_until = self.last_event = NEVER

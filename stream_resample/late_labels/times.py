@@ -1,20 +1,19 @@
 """Times in each source's own spelling, as whole microseconds since 1970, so that ties are exact."""
 
 import datetime as dt
-import functools
 import re
 import zoneinfo
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_resample.dates import DateReader
 from stream_resample.errors import SettingsError
 from stream_resample.events.values import is_missing, shown
 
-DateOrder = Literal["dmy", "mdy"]
 Times = NDArray[np.int64]
 
 SECOND = 1_000_000
@@ -22,54 +21,29 @@ NEVER = -(2**62)  # before every time
 
 _EPOCH = dt.datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=dt.UTC)
-_UTC = ("UTC", "GMT")
 _TICK = dt.timedelta(microseconds=1)
 # Unix times from 1973 to 5138 show their unit by their size: below each bound, it has this length.
 _UNITS = ((10**11, SECOND), (10**14, 1000), (10**17, 1))
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d*)?", re.ASCII).fullmatch
-_DATE_AND_TIME = re.compile(
-    r"(?P<date>.*?\d)(?:,?[ T]+(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?)"
-    r"\s*(?P<half>[AaPp][Mm])?\s*(?P<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?"
-).fullmatch
-_EITHER_ORDER = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d\d", re.ASCII).match
-_LAYOUTS = {
-    "dmy": ("%d %m %Y", "%d %m %y"),
-    "mdy": ("%m %d %Y", "%m %d %y"),
-    "any": ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y"),
-}
 
 
-class TimeReader:
+class TimeReader(DateReader):
     """Reads one source's times, and notes in `zoned` whether they have had a zone, or lacked one.
 
-    Those that lack one are in `zone`, or UTC. `date_order` is for a source whose own dates do not
-    show whether 01/02/2026 is in January or February.
+    Those that lack one are in `zone`, or UTC.
     """
 
-    def __init__(self, zone: str | None = None, date_order: DateOrder | None = None) -> None:
+    def __init__(self, zone: str | None = None, format: str | None = None) -> None:
+        super().__init__(format)
         try:
             self.zone = zoneinfo.ZoneInfo(zone) if zone else None
         except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
             raise SettingsError(f"{zone!r} is no time zone such as UTC or Europe/Paris") from None
-        if date_order not in (None, "dmy", "mdy"):
-            raise SettingsError(f"date_order is 'dmy' or 'mdy', not {date_order!r}")
-        self._given_order = date_order
-        self._has_relied_on_given_order = False
-        self.shown_order: DateOrder | None = None
         self.zoned: set[bool] = set()
-
-    def study(self, values: Iterable[Any]) -> None:
-        """Look ahead for a date that shows the order of day and month."""
-        for value in values:
-            if self.shown_order:
-                return
-            if isinstance(value, str) and (match := _EITHER_ORDER(value.strip())):
-                first, second = (int(number) > 12 for number in match.groups())
-                self.shown_order = None if first == second else "dmy" if first else "mdy"
 
     def read(self, value: Any) -> int:
         """A ValueError says why a value is no time."""
-        if type(value) in (int, float) and abs(value) < 2**63:
+        if type(value) in (int, float) and not self.format and abs(value) < 2**63:
             return _from_unix(value)
         if isinstance(value, str):
             return self._from_text(value.strip())
@@ -82,7 +56,7 @@ class TimeReader:
         return self._from_text(str(value))
 
     def read_many(self, values: Sequence[Any]) -> Times:
-        kinds = set(map(type, values))
+        kinds = {object} if self.format else set(map(type, values))
         if kinds <= {int, float} and (times := from_unix(np.array(values))) is not None:
             return times
         if kinds == {str} and min(map(len, values)) > len("20260101") and values[0][4] == "-":
@@ -111,38 +85,16 @@ class TimeReader:
 
     def _from_text(self, text: str) -> int:
         if _NUMBER(text) and len(text) < 30:
+            if moment := self.as_formatted(text):
+                return self._from_datetime(moment)
             number = int(text) if text.isdecimal() else float(text.replace(",", "."))
             if abs(number) < 2**63:
                 return _from_unix(number)
-        try:
-            return self._from_datetime(dt.datetime.fromisoformat(text))
-        except ValueError:
-            pass
-        if match := _DATE_AND_TIME(text):
-            date = _date(match["date"], self._order_of(match["date"]))
-            if date and (clock := _clock(*match.group("clock", "half", "zone"))):
-                return self._from_datetime(dt.datetime.combine(date, clock))
+        if moment := self.moment(text):
+            return self._from_datetime(moment)
         if is_missing(text):
             raise ValueError("the time is missing")
         raise ValueError(f"{shown(text)} is not a date, a time or a Unix time")
-
-    def _order_of(self, date: str) -> DateOrder:
-        if not (match := _EITHER_ORDER(date)):
-            return "dmy"  # as in 01.02.2026
-        self.study([date])
-        order = self.shown_order or self._given_order
-        if self._has_relied_on_given_order and order != self._given_order:
-            raise SettingsError(
-                f"earlier dates were read as {self._given_order}, but later ones of that source "
-                f"are {order}; pass --date-order {order}"
-            )
-        self._has_relied_on_given_order |= bool(order) and not self.shown_order
-        if order is None and int(match[1]) != int(match[2]):
-            raise SettingsError(
-                f"the date {date!r} may have the day or the month first; "
-                "pass --date-order dmy or --date-order mdy"
-            )
-        return order or "dmy"
 
 
 def time_text(time: int) -> str:
@@ -168,21 +120,3 @@ def from_unix(numbers: NDArray[Any]) -> Times | None:
                 return times if times.dtype == np.int64 else np.rint(times).astype(np.int64)
             floor = bound
     return None
-
-
-@functools.lru_cache(maxsize=4096)
-def _date(text: str, order: DateOrder) -> dt.date | None:
-    spaced = re.sub(r"[-/., ]+", " ", text)
-    for layout in (*_LAYOUTS["any"], *_LAYOUTS[order]):
-        with suppress(ValueError):
-            return dt.datetime.strptime(spaced, layout).date()
-    return None
-
-
-def _clock(clock: str | None, half: str | None, zone: str | None) -> dt.time | None:
-    hours, _, rest = (clock or "0:00").partition(":")
-    hour = int(hours) % 12 + 12 * (half.lower() == "pm") if half else int(hours)
-    try:
-        return dt.time.fromisoformat(f"{hour:02}:{rest}{'Z' if zone in _UTC else zone or ''}")
-    except ValueError:
-        return None

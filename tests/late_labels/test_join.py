@@ -135,10 +135,10 @@ def test_spellings_of_a_time(spelling):
 
 
 def test_the_order_of_day_and_month_is_never_guessed():
-    with pytest.raises(sr.SettingsError, match="--date-order"):
+    with pytest.raises(sr.SettingsError, match="--time-format"):
         TimeReader().read("01/02/2026")
     february = TimeReader().read("2026-02-01")
-    assert TimeReader(date_order="dmy").read("01/02/2026") == february
+    assert TimeReader(format="%d/%m/%Y").read("01/02/2026") == february
     assert TimeReader().read_many(["02/01/2026", "02/13/2026"])[0] == february
 
 

@@ -17,7 +17,7 @@ from ..errors import KafkaSetupError
 log = logging.getLogger(__name__)
 
 SAFE_RETENTION = 1.25  # waits
-_MAY_CHANGE = ("as_of", "max_unmatched", "date_order", "label")
+_MAY_CHANGE = ("as_of", "max_unmatched", "time_format", "label")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,29 @@
+"""The query that `stream-resample file` replaces: every fraud, and the rest by chance.
+
+python benchmarks/sql_peer.py duckdb|polars IN OUT LABEL SHARE
+"""
+
+import sys
+
+
+def with_duckdb(source, destination, label, share):
+    import duckdb
+
+    connection = duckdb.connect(config={"threads": 1})
+    query = f"""FROM '{source}' WHERE "{label}" = 1 OR random() < {share}"""
+    connection.execute(f"COPY ({query}) TO '{destination}' (FORMAT parquet)")
+
+
+def with_polars(source, destination, label, share):
+    import polars as pl
+
+    rows = (pl.scan_csv if source.endswith(".csv") else pl.scan_parquet)(source)
+    # polars has no random() that streams, so a hash of the row's number stands for it.
+    lucky = pl.col("_row").hash(1) < int(share * 2**64)
+    kept = rows.with_row_index("_row").filter((pl.col(label) == 1) | lucky)
+    kept.drop("_row").sink_parquet(destination)
+
+
+if __name__ == "__main__":
+    engine, *arguments, share = sys.argv[1:]
+    {"duckdb": with_duckdb, "polars": with_polars}[engine](*arguments, float(share))
