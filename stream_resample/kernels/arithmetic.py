@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from stream_resample.kernels.compiled import compiled
+from stream_resample.kernels.structs import Array
 
 # log(2) in two parts. The first has so few bits that its product with an exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
@@ -39,3 +40,13 @@ def log(x: float) -> float:
     for term in _LOG_TERMS:  # 2 atanh(ratio), but for its first term
         series = (series + term) * (ratio * ratio)
     return exponent * _LN2_HIGH + (2 * ratio + (ratio * series + exponent * _LN2_LOW))
+
+
+@compiled
+def count_below(ascending: Array, value: float) -> int:
+    """Numba's `searchsorted` would import SciPy each time that its caller is loaded."""
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
+    return low

@@ -14,12 +14,15 @@ import numba
 from numba.core.datamodel import default_manager
 from numba.extending import register_jitable
 
+from stream_resample.kernels.toolchain import HelperCompiler, KernelCache, KernelCompiler
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The members of Numba's array struct, which `lanes` and `structs` read and write by position.
 ARRAY_MEMBERS = ("meminfo", "parent", "nitems", "itemsize", "data", "shape", "strides")
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER = _OPTIONS | {"pipeline_class": HelperCompiler, "no_cpython_wrapper": True}
 _PACKAGE = Path(__file__).parent.parent
 
 
@@ -48,12 +51,12 @@ _DIGEST = _digest(
 
 def compiled(function: Function) -> Function:
     """Mark a function that compiled code calls."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(**_HELPER)(function))
 
 
 def inlined(function: Function) -> Function:
     """Like `compiled`, for a function so small and hot that a call would cost more than it."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=True, **_HELPER)(function))
 
 
 def expanded(function: Function) -> Function:
@@ -73,10 +76,10 @@ def kernel(function: Function, *steps: Callable[..., Any]) -> Function:
         parts = "".join(f"{step.__module__}.{step.__name__}" for step in steps)
         digest = _digest(sources, zlib.crc32(parts.encode(), _DIGEST))
         function.__qualname__ = f"{function.__name__}_{digest:08x}"
-    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
     if is_ours:
         with contextlib.suppress(RuntimeError):  # with nowhere to write, each process compiles
-            dispatcher.enable_caching()
+            dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 

@@ -5,6 +5,7 @@ on every call. Either costs more than judging an event.
 """
 
 import ctypes
+import functools
 import inspect
 import typing
 import zlib
@@ -15,8 +16,9 @@ from numba import from_dtype, types
 from numba.core import cgutils, imputils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, models, register_model, typeof_impl, unbox
-from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike, NDArray
+
+from stream_resample.kernels.compiled import ARRAY_MEMBERS
 
 Array = NDArray[Any]
 Floats = Annotated[Array, np.float64, 1]
@@ -160,10 +162,19 @@ def _get(context: Any, builder: Any, owner: StructType, base: Any, name: str) ->
     strides = [itemsize]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], length))
-    array = context.make_array(kind)(context, builder)
-    data = builder.bitcast(load(offset, types.voidptr), array.data.type)
-    populate_array(array, data, shape, strides, itemsize, meminfo=None)
-    return array._getvalue()
+    # Built in registers: Numba's own way goes through memory, and is slow to compile.
+    array = context.get_value_type(kind)(None)
+    data = builder.load(_pointer(context, builder, base, offset, types.CPointer(kind.dtype)))
+    members = {
+        "nitems": functools.reduce(builder.mul, shape),
+        "itemsize": itemsize,
+        "data": data,
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+    }
+    for member, value in members.items():
+        array = builder.insert_value(array, value, ARRAY_MEMBERS.index(member))
+    return array
 
 
 @imputils.lower_setattr_generic(StructType)  # type: ignore[untyped-decorator]

@@ -8,6 +8,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from stream_resample.events.tables import Changes
+from stream_resample.kernels.arithmetic import count_below
 from stream_resample.kernels.compiled import inlined, kernel
 from stream_resample.kernels.structs import Array
 from stream_resample.pipeline.intake import Encoded
@@ -63,7 +64,7 @@ def _row_at(position: int, first: int, earlier: Array, guesses: Array) -> int:
     guess = guesses[position % _GUESSES]
     row: int = position - first + len(earlier) if position >= first else guess
     if position < first and earlier[guess] != position:
-        row = int(np.searchsorted(earlier, position))
+        row = count_below(earlier, position)
     return row
 
 

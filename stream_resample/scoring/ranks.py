@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from stream_resample.kernels.arithmetic import count_below
 from stream_resample.kernels.compiled import inlined
 from stream_resample.kernels.structs import Array, Floats, Struct, struct
 
@@ -34,7 +35,7 @@ def no_steps() -> Steps:
 def step_score(steps: Steps, score: float) -> float:
     if not math.isfinite(score):
         return steps.missing
-    return steps.values[np.searchsorted(steps.edges, score)]  # type: ignore[no-any-return]
+    return steps.values[count_below(steps.edges, score)]  # type: ignore[no-any-return]
 
 
 def fit_steps(scores: Array, truth: Array, shift: Array) -> Steps:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from stream_resample.kernels.arithmetic import count_below
 from stream_resample.kernels.balance import largest_majority, recent_minority
 from stream_resample.kernels.compiled import compiled, inlined
 from stream_resample.kernels.context import Context, emit, uniform
@@ -150,7 +151,7 @@ def _draw_seed(context: Context, rule: Synthesis) -> int:
     target, seed = chance * cumulative[-1], int(chance * rule.seed_count)
     # That first guess is right whenever the seeds weigh the same.
     if cumulative[seed] <= target or (seed and cumulative[seed - 1] > target):
-        seed = int(np.searchsorted(cumulative, target, side="right"))
+        seed = count_below(cumulative, target)
     return rule.seeds[seed]  # type: ignore[no-any-return]
 
 

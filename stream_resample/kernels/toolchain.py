@@ -1,0 +1,73 @@
+"""Numba's compiler and cache, without the work that this package's code does not need."""
+
+import gc
+from typing import Any
+
+from numba.core import caching, codegen, compiler
+
+# For closures, `with` blocks, array expressions and `literal_unroll`.
+_UNUSED_PASSES = {"inline_closure_likes", "with_lifting", "nopython_rewrites", "literal_unroll"}
+
+
+class _Linked(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A helper's code. It is optimised and assembled only as part of each kernel that calls it."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Assembled(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A kernel's code. Numba's two earlier rounds of optimisation serve reference counts."""
+
+    _optimize_functions = _Linked._optimize_functions
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _UNUSED_PASSES]
+        return [pipeline]
+
+
+class HelperCompiler(_Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        state = self.state
+        state.library = _Linked(state.targetctx.codegen(), function.__qualname__)
+        state.flags.no_compile = True
+        result = super().compile_extra(function)
+        # Numba files a function under its entry point. A helper's is never called.
+        key = result.fndesc.__sizeof__
+        state.targetctx.insert_user_function(key, result.fndesc, [state.library])
+        return result._replace(entry_point=key)
+
+
+class KernelCompiler(_Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        state = self.state
+        state.library = _Assembled(state.targetctx.codegen(), function.__qualname__)
+        state.library.enable_object_caching()
+        # Compiling makes millions of objects, and looking for cycles among them frees few.
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collects:
+                gc.enable()
+
+
+class KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, and SciPy with it."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
