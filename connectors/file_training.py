@@ -2,7 +2,6 @@
 
 import dataclasses
 import datetime as dt
-import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -18,10 +17,14 @@ from stream_resample.selection.order import LabelOrder
 from .files import FileError, LabelFile, ReadOptions
 from .files.events import EventReader
 from .files.joiner import JoinSummary
-from .files.opening import Location, check_distinct, is_special
-from .files.reading import open_events
-from .files.resample import open_rejects
+from .files.label_file import find_labelled
+from .files.lake import Input, Lake, is_pipe
+from .files.listing import Sources, digests_of
+from .files.parts import PartsReader
+from .files.reading import open_events, open_rejects
 from .files.roles import Roles
+from .files.stores import Location, Place
+from .files.summary import FilesSummary
 from .kafka.errors import SkippedEventError, UnusableEventError
 from .kafka.training.checkpoint import FileMark, Training, save_checkpoint
 from .kafka.training.learner import EventLearner
@@ -32,13 +35,14 @@ ROWS_BETWEEN_REPORTS = 5_000
 
 @dataclasses.dataclass
 class TrainingSummary:
-    """The counts are of this file. `repeated` events were in the checkpoint already."""
+    """The counts are of this run. `repeated` events were in the checkpoint already."""
 
     training: Training
     learned: int = 0
     repeated: int = 0
     rejected: int = 0
     join: JoinSummary | None = None
+    files: FilesSummary | None = None
 
     def __str__(self) -> str:
         counts = {
@@ -48,12 +52,13 @@ class TrainingSummary:
         totals = [f"{self.learned:,} events learned"]
         totals += [f"{count:,} {what}" for what, count in counts.items() if count]
         scores = [f"{name.replace('_', ' ')} {x:.4f}" for name, x in self.training.scores.items()]
-        return "\n".join(filter(None, [str(self.join or ""), ", ".join(totals), ", ".join(scores)]))
+        lines = [self.files, self.join, ", ".join(totals), ", ".join(scores)]
+        return "\n".join(str(line) for line in lines if line)
 
 
 def train_file(
     sampler: Sampler,
-    source: Location,
+    source: Sources,
     checkpoint: str | os.PathLike[str],
     *,
     label: str,
@@ -70,24 +75,24 @@ def train_file(
 
     `model` is as for `KafkaTrainer`, and the rest as for `resample_file`.
     """
-    check_distinct(source, checkpoint, rejects)
     options = options or ReadOptions()
-    join = labels.read(label, source, options) if labels else None
+    events, join = find_labelled(source, label, options, labels, [checkpoint, rejects])
     reading = {"input": None, "label": label, "weight": weight}
     training = open_training(Path(checkpoint), sampler, model, reading, join and join.key)
     if join:
         _recall_verdicts(training.files, join)
-    if sampler.time is None and not is_special(source):
-        _note_digest(training, source)
+    if sampler.time is None and not is_pipe(events):
+        events = _not_learned(training.files, events)
     # The model reads features, even if the sampler does not.
     roles = dataclasses.replace(
         Roles.of(sampler, label, weight, default_label), reads_features=True
     )
     with (
         open_rejects(rejects) as on_bad_row,
-        open_events(source, roles, options, on_bad_row, join) as reader,
+        open_events(events, roles, options, on_bad_row, join) as reader,
     ):
         summary = _learn(training, reader, on_progress or (lambda rows, share: None))
+        summary.files = FilesSummary.of(events)
         if join:
             _note_immature(training.files, join)
         if flush:
@@ -118,8 +123,11 @@ def _learn(
         except ResampleError:
             raise
         except Exception as error:  # the model may be half changed, so we cannot go on
-            line = events.rows.bad_row(row, "").line
-            raise FileError(f"the model failed to learn row {line}: {error!r}") from error
+            bad = events.rows.bad_row(row, "")
+            if isinstance(reader.reader, PartsReader):
+                bad = reader.reader.placed(bad)
+            place = f"row {bad.line}" + (f" of {bad.file}" if bad.file else "")
+            raise FileError(f"the model failed to learn {place}: {error!r}") from error
         else:
             time = None if sampler.time is None else learner.time_of(x)
             if time is not None and (until is None or until < time) and time <= tomorrow:
@@ -157,9 +165,15 @@ def _note_immature(mark: FileMark, join: LabelJoin) -> None:
     mark.verdicts = [(str(key), time, label) for key, time, label in recent]
 
 
-def _note_digest(training: Training, source: Location) -> None:
-    with Path(source).open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    if digest in training.files.digests:
-        raise FileError("the checkpoint has learned this file; give a new --checkpoint")
-    training.files.digests.append(digest)
+def _not_learned(mark: FileMark, events: Input) -> Input:
+    """Without times, only a file's bytes can show that its events were learned."""
+    if not isinstance(events, Lake):
+        if (digest := Place.of(events).digest()) in mark.digests:
+            raise FileError("the checkpoint has learned this file; give a new --checkpoint")
+        mark.digests.append(digest)
+        return events
+    digests, known = digests_of(list(events.parts.values())), set(mark.digests)
+    parts = zip(events.parts.items(), digests, strict=True)
+    new = {number: part for (number, part), digest in parts if digest not in known}
+    mark.digests += [digest for digest in digests if digest not in known]
+    return dataclasses.replace(events, parts=new)

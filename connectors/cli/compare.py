@@ -61,7 +61,7 @@ report_option = click.option("--report", type=PATH, metavar="OUT.html", help="Al
 @click.option("--calibrate/--no-calibrate", default=True, help="Correct scores for sampling.")
 @settings_options
 def command(
-    source: str,
+    source: tuple[str, ...],
     label: str,
     default_label: Any,
     late: LateLabels | None,
@@ -77,12 +77,12 @@ def command(
 
     --majority-per-minority and --keep take a list, such as 1,5,20, and each method is run at each.
     """
-    from ..files.opening import check_distinct
-    from ..files.reading import open_events
-    from ..files.resample import open_rejects
+    from ..files.label_file import find_labelled
+    from ..files.lake import shown
+    from ..files.reading import open_events, open_rejects
     from ..files.roles import Roles
+    from ..files.summary import FilesSummary
 
-    check_distinct(source, rejects, report)
     settings, budgets = settings.without_budget_lists()
     samplers = _samplers(settings, [name for text in methods for name in comma_separated(text)])
     # The model reads features, even if a sampler does not.
@@ -91,18 +91,20 @@ def command(
     also_read = (*scores, *filter(None, [how["weight"]]))
     roles = dataclasses.replace(roles, reads_features=True, also_read=also_read)
     first_seed = settings.options.get("seed") or 0
-    join = None
-    if late:
-        if how["label_delay"] != "0":
-            raise click.UsageError("with --labels, --wait is the delay; leave out --label-delay")
-        join = late.file(roles.choice.time, options, rejects, report).read(label, source, options)
+    if late and how["label_delay"] != "0":
+        raise click.UsageError("with --labels, --wait is the delay; leave out --label-delay")
+    labels = late.file(roles.choice.time, options) if late else None
+    events, join = find_labelled(source, label, options, labels, [rejects, report])
+    if join:
         how["label_delay"] = timedelta(microseconds=join.wait)
     with ExitStack() as stack:
         on_bad_row = stack.enter_context(open_rejects(rejects))
-        reader = stack.enter_context(open_events(source, roles, options, on_bad_row, join))
-        title = f"Samplers compared on {'stdin' if source == '-' else Path(source).name}"
+        reader = stack.enter_context(open_events(events, roles, options, on_bad_row, join))
+        title = f"Samplers compared on {'stdin' if events == '-' else Path(shown(source)).name}"
         how |= {**budgets, "seeds": range(first_seed, first_seed + seeds)}
         run_comparison(reader.pairs(ignored=True), samplers, report, title, **how)
+    if files := FilesSummary.of(events):
+        click.echo(files, err=True)
     if reader.joiner:
         click.echo(reader.joiner.summary, err=True)
     if reader.rows_rejected:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 @sampler_options
 def command(
     sampler: Sampler,
-    source: str,
+    source: tuple[str, ...],
     output: str,
     label: str,
     options: ReadOptions,
@@ -45,16 +45,16 @@ def command(
     summary_path: str | None,
     quiet: bool,
 ) -> None:
-    """Resample a CSV, JSON Lines or Parquet file. IN or OUT may be - for stdin or stdout.
+    """Resample CSV, JSON Lines or Parquet: files, globs and folders, here or at s3:// and the like.
 
+    IN or OUT may be - for stdin or stdout.
     OUT has the columns of IN, then _index, _weight, _log_odds_shift and _synthetic.
     """
     from ..files import resample_file
-    from ..files.opening import check_distinct, open_output
+    from ..files.opening import open_output
     from ..files.tables import to_json
 
-    check_distinct(source, output, rejects, summary_path)
-    labels = late.file(sampler.time, options, output, rejects, summary_path) if late else None
+    labels = late.file(sampler.time, options) if late else None
     summary_file = open_output(summary_path) if summary_path else nullcontext()
     with summary_file as summary_stream, progress_bar() as show:
         summary = resample_file(
@@ -70,6 +70,7 @@ def command(
             rejects=rejects,
             prefix=prefix,
             on_progress=lambda rows, share: show(f"{rows:,} rows", share),
+            also_written=[summary_path],
         )
         if summary_stream:
             summary_stream.write(f"{to_json(dataclasses.asdict(summary))}\n".encode())

@@ -75,7 +75,7 @@ def file_options(command: Command) -> Command:
             return command(*args, options=options, **arguments)
 
     label = click.option("--label", required=True, metavar="COLUMN", help="The column of classes.")
-    source = click.argument("source", metavar="IN", type=PATH)
+    source = click.argument("source", metavar="IN...", nargs=-1, required=True)
     return source(label(reading_flags(*READ_FLAGS)(with_options)))
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
+from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
     from ..files import LabelFile, ReadOptions
     from ..kafka import LabelTopic
+
+Paths = tuple[str, ...]
 
 # By the name that `LabelJoin` has for each.
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -36,9 +40,9 @@ _FLAGS: dict[str, dict[str, Any]] = {
 
 @dataclasses.dataclass(frozen=True)
 class LateLabels:
-    """`source` is a file or a topic. `settings` lack only the sampler's `time`."""
+    """`sources` are files, or one topic. `settings` lack only the sampler's `time`."""
 
-    source: str
+    sources: Paths
     settings: dict[str, Any]
 
     def join(self, time: Any) -> LabelJoin:
@@ -49,16 +53,16 @@ class LateLabels:
     def topic(self, time: Any) -> LabelTopic:
         from ..kafka import LabelTopic
 
-        return LabelTopic(self.source, self.join(time))
+        if len(self.sources) > 1:
+            raise click.UsageError("--labels takes one topic")
+        return LabelTopic(self.sources[0], self.join(time))
 
-    def file(self, time: Any, of_events: ReadOptions, *outputs: str | None) -> LabelFile:
+    def file(self, time: Any, of_events: ReadOptions) -> LabelFile:
         """It has its own format and delimiter, and shares the events' encoding."""
         from ..files import LabelFile, ReadOptions
-        from ..files.opening import check_distinct
 
-        check_distinct(self.source, *outputs)
         options = ReadOptions(encoding=of_events.encoding, missing=of_events.missing)
-        return LabelFile(self.source, self.join(time), options)
+        return LabelFile(self.sources, self.join(time), options)
 
 
 def label_options(source: str) -> Callable[[Command], Command]:
@@ -66,9 +70,9 @@ def label_options(source: str) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def with_labels(*args: Any, labels: str | None, **arguments: Any) -> Any:
+        def with_labels(*args: Any, labels: Paths, **arguments: Any) -> Any:
             given = {name: value for name in _FLAGS if (value := arguments.pop(name)) is not None}
-            if labels is None:
+            if not labels:
                 if arguments.get("source"):
                     given.pop("time_format", None)  # a file's --time follows it too
                 if given:
@@ -78,6 +82,8 @@ def label_options(source: str) -> Callable[[Command], Command]:
                 raise click.UsageError(f"--labels needs {' and '.join(lacking)}")
             if arguments.get("default_label") is not None:
                 given["default"] = arguments["default_label"]
+            if arguments.get("source"):
+                labels, arguments["source"] = _with_following(labels, arguments["source"])
             late = LateLabels(labels, given | {"label": arguments["label"]})
             return command(*args, late=late, **arguments)
 
@@ -85,9 +91,27 @@ def label_options(source: str) -> Callable[[Command], Command]:
         for name, how in reversed(_FLAGS.items()):
             decorated = click.option(_flag(name), **how)(decorated)
         text = "Late labels, such as chargebacks, to join to the events."
-        return click.option("--labels", metavar=source, help=text)(decorated)
+        if "FILE" in source:
+            text += " Files, globs or folders."
+        return click.option("--labels", multiple=True, metavar=source, help=text)(decorated)
 
     return decorate
+
+
+def _with_following(labels: Paths, source: Paths) -> tuple[Paths, Paths]:
+    """A shell spells `--labels cb/*.csv` out, and click takes all but the first for IN."""
+    words = click.get_current_context().meta.get("arguments", [])
+    runs = [
+        list(itertools.takewhile(lambda word: word in source, words[place + 2 :]))
+        for place, word in enumerate(words)
+        if word == "--labels"
+    ]
+    following = list(itertools.chain(*runs))
+    if len(following) < len(source):
+        return (*labels, *following), tuple((Counter(source) - Counter(following)).elements())
+    if len(source) > 1:
+        raise click.UsageError("put IN before --labels, which takes all the files that follow it")
+    return labels, source
 
 
 def _flag(name: str) -> str:

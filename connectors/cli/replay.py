@@ -47,7 +47,7 @@ SIMULATED_EVENTS = 100_000
     help="A TOML file with connection settings under [kafka].",
 )
 def command(
-    source: str,
+    source: tuple[str, ...],
     label: str,
     options: ReadOptions,
     rejects: str | None,
@@ -61,14 +61,14 @@ def command(
 ) -> None:
     """Write labelled events to a Kafka topic, as JSON.
 
-    IN is a CSV, JSON Lines or Parquet file, or the word `simulator` for made-up card transactions
+    IN is CSV, JSON Lines or Parquet files, or the word `simulator` for made-up card transactions
     with their label in the field --label.
     """
     from stream_resample.simulator import simulate_chargebacks, simulate_transactions
 
     from ..kafka import replay
 
-    if source == SIMULATOR:
+    if source == (SIMULATOR,):
         count = SIMULATED_EVENTS if events is None else events
         simulated = simulate_transactions(count, seed)
         stream: Iterator[dict[str, Any]] = (x if labels else x | {label: y} for x, y in simulated)
@@ -84,17 +84,16 @@ def command(
 
 
 def _rows(
-    source: str, label: str, options: ReadOptions, rejects: str | None
+    source: tuple[str, ...], label: str, options: ReadOptions, rejects: str | None
 ) -> Iterator[dict[str, Any]]:
-    from ..files.opening import check_distinct
-    from ..files.reading import open_events
-    from ..files.resample import open_rejects
+    from ..files.lake import find_input
+    from ..files.reading import open_events, open_rejects
     from ..files.roles import Roles
 
-    check_distinct(source, rejects)
+    files = find_input(source, label, options, [rejects])
     with (
         open_rejects(rejects) as on_bad_row,
-        open_events(source, Roles(label=label), options, on_bad_row) as reader,
+        open_events(files, Roles(label=label), options, on_bad_row) as reader,
     ):
         for events in reader:
             if reader.reader.format == "jsonl":

@@ -8,7 +8,7 @@ from click.core import ParameterSource
 
 from stream_resample.methods import DEFAULT_METHOD
 
-from .file_options import PATH, READ_FLAGS, progress_bar, reading_files, reading_flags
+from .file_options import READ_FLAGS, progress_bar, reading_files, reading_flags
 from .kafka_options import (
     TOPIC_FORMATS,
     allow_imports_from_working_directory,
@@ -38,7 +38,7 @@ FOR_TOPICS = (
 
 
 @click.command("train")
-@click.argument("source", metavar="[IN]", type=PATH, required=False)
+@click.argument("source", metavar="[IN]...", nargs=-1)
 @connection_options
 @click.option("--input", metavar="TOPIC", help="A topic of events, in place of the file IN.")
 @click.option(
@@ -70,13 +70,15 @@ FOR_TOPICS = (
     help=f"{METHOD_HELP}  [default: guided for lightgbm, otherwise {DEFAULT_METHOD}]",
 )
 @settings_options
-def command(source: str | None, method: str | None, settings: SamplerSettings, **job: Any) -> None:
-    """Train a model through a sampler, on a CSV, JSON Lines or Parquet file, or a Kafka topic.
+def command(
+    source: tuple[str, ...], method: str | None, settings: SamplerSettings, **job: Any
+) -> None:
+    """Train a model through a sampler, on CSV, JSON Lines or Parquet files, or a Kafka topic.
 
     Each event is scored before it is learned, and learned once, however the process ends. A
     checkpoint from a file can go on from a later file, or from a topic.
     """
-    if source is None and job["input"] is None:
+    if not source and job["input"] is None:
         raise click.UsageError("give a file, or a topic with --input")
     kind, formats = ("a file", FILE_FORMATS) if source else ("a topic", TOPIC_FORMATS)
     if job["format"] not in (None, *formats):
@@ -97,14 +99,13 @@ def command(source: str | None, method: str | None, settings: SamplerSettings, *
         _from_topic(**job)
 
 
-def _from_file(source: str, late: LateLabels | None, **job: Any) -> None:
+def _from_file(source: tuple[str, ...], late: LateLabels | None, **job: Any) -> None:
     with reading_files(job) as options, progress_bar() as show:
         from ..file_training import train_file
 
-        outputs = str(job["checkpoint"]), job["rejects"]
         summary = train_file(
             source=source,
-            labels=late.file(job["sampler"].time, options, *outputs) if late else None,
+            labels=late.file(job["sampler"].time, options) if late else None,
             options=options,
             on_progress=lambda events, share: show(f"{events:,} events", share),
             **job,

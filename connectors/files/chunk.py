@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,10 @@ class FileError(ResampleError):
     """A file cannot be read or written as asked."""
 
 
+class EmptyFileError(FileError):
+    """It has not even a header."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """How to read a file, where its name and header do not tell."""
@@ -35,11 +39,15 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class BadRow:
-    """A row that cannot be used. `line` is where it starts, or its row number in Parquet."""
+    """A row that cannot be used. `line` is where it starts, or its row number in Parquet.
+
+    `file` is None where the input is one file, given by its name.
+    """
 
     line: int
     cause: str
     text: str
+    file: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,17 @@ class Reader(Protocol):
 
     def share_read(self) -> float | None:
         """From 0 to 1, or None if the size is not known."""
+
+
+@runtime_checkable
+class DelimitedReader(Reader, Protocol):
+    """Of one CSV file, or of many."""
+
+    names: list[str]
+    header: str
+    delimiter: str
+
+    def non_events(self, chunk: Chunk) -> dict[int, str]: ...
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:

@@ -14,6 +14,7 @@ import pyarrow.csv
 from .chunk import (
     BadRow,
     Chunk,
+    EmptyFileError,
     FileError,
     Format,
     ReadOptions,
@@ -38,7 +39,7 @@ class CsvReader:
     format: Format = "csv"
     only: Collection[str] | None = None
 
-    def __init__(self, source: TextSource, label: str, options: ReadOptions) -> None:
+    def __init__(self, source: TextSource, label: str | None, options: ReadOptions) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_SIZE))
         self._source = source
         self.share_read = source.share_read
@@ -69,7 +70,7 @@ class CsvReader:
             causes[len(chunk.texts) - 1] = "a totals row, not an event"
         return causes
 
-    def _find_header(self, label: str, delimiter: str | None) -> tuple[list[str], str]:
+    def _find_header(self, label: str | None, delimiter: str | None) -> tuple[list[str], str]:
         above: list[list[str]] = []
         while len(above) <= MAX_ROWS_ABOVE_HEADER and (line := self._source.read_line()):
             self.delimiter = delimiter or _delimiter_of(line)
@@ -79,15 +80,18 @@ class CsvReader:
             except csv.Error as error:
                 raise FileError(f"line {self._next_line}: {error}") from None
             self._next_line += len(lines)
-            if find_column(label, cells) is not None or cells.count(label) > 1:
+            if label is None:
+                if any(cells):
+                    return cells, "".join(lines).rstrip("\r\n")
+            elif find_column(label, cells) is not None or cells.count(label) > 1:
                 # Under a complete row of the same width, the label's name is only a value.
                 if any(len(row) == len(cells) > 1 and all(row[1:]) for row in above):
                     break
                 return cells, "".join(lines).rstrip("\r\n")
             above.append(cells)
         likeliest = max(above, key=lambda row: sum(map(bool, row[1:])), default=[])
-        if not any(map(any, above)):
-            raise FileError("the file is empty")
+        if label is None or not any(map(any, above)):
+            raise EmptyFileError("the file is empty")
         raise FileError(
             f"{no_such_column(label, (cell.strip()[:60] for cell in likeliest))} "
             "(if the header was misread, pass --delimiter, --skip-rows or --encoding)"

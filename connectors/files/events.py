@@ -19,6 +19,7 @@ from stream_resample.spelling import canonical_label
 from .chunk import (
     BadRow,
     Chunk,
+    DelimitedReader,
     FileError,
     Reader,
     ReadOptions,
@@ -26,7 +27,6 @@ from .chunk import (
     no_such_column,
 )
 from .columns import Columns, Kind
-from .csv_file import CsvReader
 from .joiner import Joiner
 from .numerals import parse_plain
 from .roles import Roles
@@ -58,7 +58,7 @@ class EventReader:
             options,
             typed=reader.format == "parquet",
             hand_edited=reader.format == "csv",
-            point_is_usual=not (isinstance(reader, CsvReader) and reader.delimiter == ";"),
+            point_is_usual=not (isinstance(reader, DelimitedReader) and reader.delimiter == ";"),
         )
         self.column_named: dict[str, str] = {}
         self.unused: dict[str, str] = {}
@@ -139,7 +139,7 @@ class EventReader:
         else:
             labels, defaulted, unusable = self._labels(fields, count)
         causes |= unusable
-        if isinstance(self.reader, CsvReader):
+        if isinstance(self.reader, DelimitedReader):
             causes |= self.reader.non_events(chunk)
 
         unparsed = np.array([bad.line for bad in chunk.bad], np.int64)

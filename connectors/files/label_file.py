@@ -1,7 +1,8 @@
-"""A file of late labels, read whole into a `LabelJoin`."""
+"""Files of late labels, read whole into a `LabelJoin`."""
 
 import dataclasses
 import difflib
+import io
 import re
 from collections.abc import Iterator
 
@@ -13,12 +14,25 @@ from stream_resample.late_labels.join import LabelJoin
 from stream_resample.selection.roles import USUAL_LABELS
 from stream_resample.spelling import label_identity
 
-from .chunk import Chunk, FileError, Reader, ReadOptions, find_column, no_such_column
-from .csv_file import CsvReader
+from .chunk import (
+    Chunk,
+    DelimitedReader,
+    FileError,
+    Reader,
+    ReadOptions,
+    find_column,
+    no_such_column,
+)
+from .formats import reader_of
 from .jsonl_file import decode_record
-from .opening import STANDARD_STREAM, Location, is_special
-from .reading import open_events, open_reader
+from .lake import Input, Outputs, find_input, find_label_files, is_pipe, shown
+from .layout import header_column, naming
+from .listing import Part, Sources, lone_file
+from .opening import STANDARD_STREAM, check_distinct, is_special, open_each, open_input
+from .partitions import Partitions, repeated
+from .reading import open_events
 from .roles import Roles
+from .stores import Location, Place
 from .time_cells import in_microseconds
 
 ROWS_AT_A_TIME = 2_000
@@ -28,27 +42,52 @@ ROWS_AT_A_TIME = 2_000
 class LabelFile:
     """The labels in `source`, in any order, for events that `join` describes."""
 
-    source: Location
+    source: Sources
     join: LabelJoin
     options: ReadOptions = dataclasses.field(default_factory=ReadOptions)
 
-    def read(self, label: str, events: Location, options: ReadOptions | None = None) -> LabelJoin:
-        """A new join that has every label. `label` is the column of verdicts, if there is one."""
-        join = self.join.clone(label=label)
-        if join.time is None:
+    def find(self, outputs: Outputs) -> list[Part]:
+        """Its files, unless it is a pipe."""
+        if self._pipe is None:
+            return find_label_files(self.source, str(self.join.label_key), self.options, outputs)
+        check_distinct(self._pipe, *outputs)
+        return []
+
+    def new_join(self, label: str) -> LabelJoin:
+        """`label` is the column of verdicts, if there is one."""
+        if self.join.time is None:
             raise SettingsError("--labels needs --time, the column with the time of each event")
-        if events == self.source == STANDARD_STREAM:
+        return self.join.clone(label=label)
+
+    def read(self, join: LabelJoin, files: list[Part], events: Input, options: ReadOptions) -> None:
+        """Give `join` every label. `options` are the events'."""
+        if (pipe := self._pipe) is None:
+            streams, blanks = open_each([part.place.location for part in files]), 0
+            for part in files:
+                with naming(part.place):
+                    blanks += self._add_file(join, next(streams), part.place, part.partitions)
+            streams.close()
+        elif events == pipe == STANDARD_STREAM:
             raise FileError("the events and the labels cannot both come from stdin")
-        try:
-            with open_reader(self.source, str(join.label_key), self.options) as reader:
-                blanks = sum(self._add(join, reader, chunk) for chunk in reader.chunks())
-        except FileError as error:
-            raise FileError(f"{self.source}: {error}") from None
+        else:
+            with naming(Place.of(pipe)), open_input(pipe) as raw:
+                blanks = self._add_file(join, raw, Place.of(pipe), {})
         self._check_verdicts(join, blanks)
         join.caught_up()
         if join.has_no_times:
-            _find_last_event(join, label, events, options or ReadOptions())
-        return join
+            _find_last_event(join, events, options)
+
+    @property
+    def _pipe(self) -> Location | None:
+        lone = lone_file(self.source)
+        return lone if lone is not None and is_special(lone) else None
+
+    def _add_file(
+        self, join: LabelJoin, raw: io.BufferedReader, place: Place, partitions: Partitions
+    ) -> int:
+        column = header_column(partitions, str(join.label_key))
+        reader = reader_of(raw, place.location, column, self.options)
+        return sum(self._add(join, reader, chunk, partitions) for chunk in reader.chunks())
 
     def _check_verdicts(self, join: LabelJoin, blanks: int) -> None:
         words = [label for label in join.classes if isinstance(label, str)]
@@ -70,16 +109,20 @@ class LabelFile:
             )
         else:
             return
-        raise FileError(f"{self.source}: column {join.label!r} {cause}")
+        raise FileError(f"{shown(self.source)}: column {join.label!r} {cause}")
 
-    def _add(self, join: LabelJoin, reader: Reader, chunk: Chunk) -> int:
+    def _add(self, join: LabelJoin, reader: Reader, chunk: Chunk, partitions: Partitions) -> int:
         """Gives the rows with a key and no verdict. A bad row may be a fraud, so it raises."""
         unit, label, blanks = "row" if reader.format == "parquet" else "line", str(join.label), 0
         for bad in chunk.bad:
             raise FileError(f"{unit} {bad.line}: {bad.cause}")
-        non_labels = reader.non_events(chunk) if isinstance(reader, CsvReader) else {}
+        non_labels = reader.non_events(chunk) if isinstance(reader, DelimitedReader) else {}
         fields = chunk.cells if chunk.fields is None else chunk.fields
-        table, column = _named(join, fields), find_column(label, fields.column_names)
+        column = find_column(label, fields.column_names)
+        for name, value in partitions.items():
+            if fields.num_columns and find_column(name, fields.column_names) is None:
+                fields = fields.append_column(name, repeated(value, pa.string(), len(fields)))
+        table = _named(join, fields)
         lines = chunk.texts if reader.format == "jsonl" and column else None
         if join.label_time is not None:
             for part in table.select([join.label_time]).to_batches(ROWS_AT_A_TIME):
@@ -99,6 +142,18 @@ class LabelFile:
             join.add_verdict(key, time, verdict)
             blanks += key is not None and verdict is None
         return blanks
+
+
+def find_labelled(
+    source: Sources, label: str, options: ReadOptions, labels: LabelFile | None, outputs: Outputs
+) -> tuple[Input, LabelJoin | None]:
+    """The events' files, and a join that has all their `labels`."""
+    if labels is None:
+        return find_input(source, label, options, outputs), None
+    join, files = labels.new_join(label), labels.find(outputs)
+    events = find_input(source, str(join.key), options, outputs, files)
+    labels.read(join, files, events, options)
+    return events, join
 
 
 def _named(join: LabelJoin, fields: pa.Table) -> pa.Table:
@@ -129,14 +184,14 @@ def _records(table: pa.Table) -> Iterator[dict[str, object]]:
         yield from part.to_pylist()
 
 
-def _find_last_event(join: LabelJoin, label: str, events: Location, options: ReadOptions) -> None:
+def _find_last_event(join: LabelJoin, events: Input, options: ReadOptions) -> None:
     """Labels with no times are known up to it, so it must be found before any event is judged."""
-    if is_special(events):
+    if is_pipe(events):
         raise FileError(
             "labels with no --label-time are known up to the last event, and a pipe cannot be "
             "read twice to find it; pass --as-of"
         )
-    roles = Roles(label=label, reads_features=False)
+    roles = Roles(label=str(join.label), reads_features=False)
     with open_events(events, roles, options, lambda bad: None, join) as reader:
         reader.reader.only = reader.roles.names
         for _ in reader.chunks():

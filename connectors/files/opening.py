@@ -1,11 +1,14 @@
-"""Paths and `-` as byte streams, and the format that a name implies."""
+"""Paths, addresses and `-` as byte streams, and the format that a name implies."""
 
 import errno
 import io
 import os
 import stat
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, cast
@@ -15,10 +18,11 @@ import pyarrow as pa
 from stream_resample.atomic import replacing
 
 from .chunk import FileError, Format
-
-Location = str | os.PathLike[str]
+from .stores import Location as Location
+from .stores import Place
 
 STANDARD_STREAM = "-"
+DOWNLOADS_AHEAD = 4
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _FORMATS: dict[str, Format] = {
@@ -35,7 +39,7 @@ _UNSUPPORTED = {".xlsx", ".xls", ".ods", ".zip", ".xz", ".feather", ".arrow", ".
 
 def suffix_of(location: Location) -> str:
     """The extension, in lower case, under any compression's."""
-    path = Path(location)
+    path = Path(Place.of(location).name)
     return (path.with_suffix("") if codec_of(path) else path).suffix.lower()
 
 
@@ -47,7 +51,7 @@ def format_of(location: Location) -> Format | None:
 
 
 def codec_of(location: Location) -> str | None:
-    return _CODECS.get(Path(location).suffix.lower())
+    return _CODECS.get(Path(Place.of(location).name).suffix.lower())
 
 
 @contextmanager
@@ -55,8 +59,42 @@ def open_input(location: Location) -> Iterator[io.BufferedReader]:
     if location == STANDARD_STREAM:
         yield io.BufferedReader(cast(io.RawIOBase, sys.stdin.buffer))
     else:
-        with Path(location).open("rb") as stream:
+        with _local_copy(Place.of(location)) as stream:
             yield stream
+
+
+@contextmanager
+def open_start(location: Location) -> Iterator[io.BufferedReader]:
+    """To read a header or a footer, for which a store's file is not downloaded."""
+    place = Place.of(location)
+    with io.BufferedReader(place.open(), 2**16) if place.store else _local_copy(place) as stream:
+        yield stream
+
+
+def open_each(locations: Sequence[Location]) -> Generator[io.BufferedReader]:
+    """Each is closed when the next is asked for. Meanwhile the next few are downloaded."""
+    places = list(map(Place.of, locations))
+    if not any(place.store for place in places):
+        for place in places:
+            with _local_copy(place) as stream:
+                yield stream
+        return
+    with ThreadPoolExecutor(DOWNLOADS_AHEAD) as pool:
+        ahead = deque(pool.submit(_local_copy, place) for place in places[:DOWNLOADS_AHEAD])
+        for number in range(DOWNLOADS_AHEAD, DOWNLOADS_AHEAD + len(places)):
+            with ahead.popleft().result() as stream:
+                ahead += [pool.submit(_local_copy, place) for place in places[number : number + 1]]
+                yield stream
+
+
+def _local_copy(place: Place) -> io.BufferedReader:
+    """Parquet is read in small pieces, each of which would be a request to a store."""
+    if not place.store:
+        return Path(place.path).open("rb")
+    with tempfile.TemporaryFile() as copy:
+        copy.writelines(place.blocks())
+        copy.seek(0)
+        return io.BufferedReader(io.FileIO(os.dup(copy.fileno())))
 
 
 @contextmanager
@@ -66,10 +104,18 @@ def open_output(location: Location) -> Iterator[IO[bytes]]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
-    path = Path(location)
+    if (place := Place.of(location)).store:
+        place.check_writable()
+        with tempfile.TemporaryDirectory() as folder:
+            with open_output(draft := Path(folder, place.name)) as local:
+                yield local
+            place.upload(draft)
+        return
+    path = Path(place.path)
     try:
         with ExitStack() as stack:
-            target = path if is_special(path) else stack.enter_context(replacing(path))
+            in_place = is_special(path) or path.is_dir()  # which then fails, before any work
+            target = path if in_place else stack.enter_context(replacing(path))
             stream: IO[bytes] = stack.enter_context(target.open("wb"))
             if codec := codec_of(path):
                 stream = stack.enter_context(pa.CompressedOutputStream(stream, codec))
@@ -83,26 +129,34 @@ def open_output(location: Location) -> Iterator[IO[bytes]]:
 def is_special(location: Location) -> bool:
     """Whether it is a pipe or a device, which can only be written in place."""
     path = Path(location)
-    return location == STANDARD_STREAM or (path.exists() and not path.is_file())
+    return location == STANDARD_STREAM or (path.exists() and not (path.is_file() or path.is_dir()))
 
 
-def check_distinct(source: Location, *destinations: Location | None) -> None:
+def scratch_folder(destination: Location) -> Path | None:
+    """Where to put what waits to be written. None for the system's temporary folder."""
+    place = Place.of(destination)
+    return None if place.store or is_special(destination) else Path(place.resolved().parent.path)
+
+
+def check_distinct(source: Location | None, *destinations: Location | None) -> None:
     """Refuse to write onto the input, or twice to one place."""
-    taken = {_identity(source, sys.stdin): "the input"}
+    taken = {} if source is None else {_identity(source, sys.stdin): "the input"}
     for destination in filter(None, destinations):
         identity = _identity(destination, sys.stdout)
         if identity is not None and identity in taken:
-            raise FileError(f"{destination} is also {taken[identity]}; write to another file")
+            name = Place.of(destination)
+            raise FileError(f"{name} is also {taken[identity]}; write to another file")
         taken[identity] = "another output"
 
 
 def _identity(location: Location, standard: IO[str]) -> object:
+    if (place := Place.of(location)).store:
+        return str(place)
+    path = Path(place.path)
     try:
-        status = (
-            os.fstat(standard.fileno()) if location == STANDARD_STREAM else Path(location).stat()
-        )
+        status = os.fstat(standard.fileno()) if location == STANDARD_STREAM else path.stat()
     except OSError:
-        return standard if location == STANDARD_STREAM else Path(location).resolve()
+        return standard if location == STANDARD_STREAM else path.resolve()
     if stat.S_ISREG(status.st_mode):
         return status.st_dev, status.st_ino
     return standard if location == STANDARD_STREAM else None

@@ -6,7 +6,6 @@ import abc
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -15,11 +14,11 @@ import pyarrow.compute as pc
 
 from stream_resample.events.records import assign, value_at
 
-from .chunk import Format, find_column
-from .csv_file import CsvReader, spell_rows
+from .chunk import DelimitedReader, Format, find_column
+from .csv_file import spell_rows
 from .events import EventReader
 from .jsonl_file import decode_record
-from .opening import Location, is_special, open_output, suffix_of
+from .opening import Location, open_output, scratch_folder, suffix_of
 from .rows import Rows
 from .tables import as_text, column_of, conform, is_number, is_text, overlay, to_json, widened
 
@@ -56,12 +55,12 @@ class SameCsv(Output):
     def needs_cells(self) -> bool:
         """To put a label into a row's own column."""
         source = self.source
-        assert isinstance(source.reader, CsvReader)
+        assert isinstance(source.reader, DelimitedReader)
         sets_labels = bool(source.joiner) or source.roles.default_label is not None
         return sets_labels and find_column(source.roles.label, source.reader.names) is not None
 
     def write(self, rows: Rows, edits: Edits, added: pa.Table) -> None:
-        assert isinstance(self.source.reader, CsvReader)
+        assert isinstance(self.source.reader, DelimitedReader)
         delimiter, texts = self.source.reader.delimiter, rows.texts
         if not self.started:
             names = spell_rows([pa.array([name]) for name in added.column_names], delimiter)
@@ -142,7 +141,7 @@ class Spooled(Converted):
 
     def __init__(self, stream: IO[bytes], source: EventReader, destination: Location) -> None:
         super().__init__(stream, source, destination)
-        folder = None if is_special(destination) else Path(destination).resolve().parent
+        folder = scratch_folder(destination)
         self.spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (`open_writer` closes it)
         self._parts = 0
         self._own = self._added = pa.schema([])
@@ -208,7 +207,7 @@ def _output_class(destination: Location, format: Format, source: EventReader) ->
         return SameJsonLines if source.reader.format == "jsonl" else ToJsonLines
     if format == "parquet":
         return ToParquet
-    if not isinstance(source.reader, CsvReader):
+    if not isinstance(source.reader, DelimitedReader):
         return ToCsv
     needs_tabs = suffix_of(destination) == ".tsv" and source.reader.delimiter != "\t"
     return ToCsv if needs_tabs else SameCsv

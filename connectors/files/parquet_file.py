@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .chunk import Chunk, FileError, Format, Indexes, check_column_names
-from .tables import conform
+from .tables import conform, flattened
 from .text_source import BLOCK_SIZE
 
 CELLS_PER_CHUNK = 2**20
@@ -34,24 +34,24 @@ class ParquetReader:
             self._file = pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False)
         except (pa.ArrowException, OSError) as error:
             raise FileError(f"not a readable Parquet file: {error}") from None
-        self._schema = pa.schema(
+        self.schema = pa.schema(
             field.with_type(_COMPUTABLE.get(field.type, field.type))
             if isinstance(field.type, Hashable)
             else field
             for field in self._file.schema_arrow
         )
-        check_column_names(self._schema.names)
+        check_column_names(self.schema.names)
         self._rows_read = 0
 
     def chunks(self) -> Iterator[Chunk]:
         if not self._file.metadata.num_rows:
-            yield _chunk(np.arange(0), self._schema.empty_table())
+            yield _chunk(np.arange(0), self.schema.empty_table())
             return
         try:
             for batch in self._file.iter_batches(self._rows_per_chunk(), use_threads=False):
                 numbers = np.arange(len(batch)) + self._rows_read + 1
                 self._rows_read += len(batch)
-                yield _chunk(numbers, conform(pa.table(batch), self._schema))
+                yield _chunk(numbers, conform(pa.table(batch), self.schema))
         except (pa.ArrowException, OSError) as error:
             raise FileError(f"damaged Parquet after row {self._rows_read}: {error}") from None
 
@@ -67,7 +67,4 @@ class ParquetReader:
 
 
 def _chunk(numbers: Indexes, cells: pa.Table) -> Chunk:
-    fields = cells
-    while any(map(pa.types.is_struct, fields.schema.types)):
-        fields = fields.flatten()
-    return Chunk(numbers, cells, fields=fields)
+    return Chunk(numbers, cells, fields=flattened(cells))

@@ -8,18 +8,31 @@ from typing import Any
 from stream_resample.events.choice import FieldChoice
 from stream_resample.late_labels.join import LabelJoin
 
-from .chunk import Reader, ReadOptions
-from .csv_file import CsvReader
+from .chunk import BadRow, FileError, ReadOptions
 from .events import EventReader, OnBadRow
-from .jsonl_file import JsonLinesReader
-from .opening import Location, format_of, open_input
+from .formats import reader_of
+from .lake import Input, Lake, find_input
+from .listing import Sources
+from .opening import Location, open_input, open_output
+from .parts import PartsReader, reader_of_parts
 from .roles import Roles
-from .text_source import TextSource
+from .tables import to_json
+
+
+class _LakeEventReader(EventReader):
+    reader: PartsReader
+
+    def reject(self, bad: BadRow) -> None:
+        bad = self.reader.placed(bad)
+        try:
+            super().reject(bad)
+        except FileError as error:
+            raise FileError(f"{bad.file}: {error}") from None
 
 
 @contextmanager
 def open_events(
-    source: Location,
+    source: Input,
     roles: Roles,
     options: ReadOptions,
     on_bad_row: OnBadRow | None = None,
@@ -28,29 +41,32 @@ def open_events(
     """With a `join` that has its labels, the reader gives the mature events alone."""
     if join:
         roles = dataclasses.replace(roles, joined_on=(str(join.key), str(join.time)))
-    with open_reader(source, roles.names[0], options) as reader:
-        yield EventReader(reader, roles, options, on_bad_row, join)
+    if isinstance(source, Lake):
+        reader = reader_of_parts(source, roles.names[0], options)
+        yield _LakeEventReader(reader, roles, options, on_bad_row, join)
+    else:
+        with open_input(source) as raw:
+            lone = reader_of(raw, source, roles.names[0], options)
+            yield EventReader(lone, roles, options, on_bad_row, join)
 
 
 @contextmanager
-def open_reader(source: Location, column: str, options: ReadOptions) -> Iterator[Reader]:
-    """`column` is one that the header must have."""
-    named_format = options.format or format_of(source)
-    with open_input(source) as raw:
-        reader: Reader
-        if named_format == "parquet":
-            from .parquet_file import ParquetReader
+def open_rejects(destination: Location | None) -> Iterator[OnBadRow | None]:
+    """Something to call with each bad row, which writes it as a line of JSON."""
+    if destination is None:
+        yield None
+        return
+    with open_output(destination) as stream:
 
-            reader = ParquetReader(raw)
-        elif named_format == "jsonl" or (named_format is None and raw.peek(1)[:1] == b"{"):
-            reader = JsonLinesReader(TextSource(raw, source, options.encoding))
-        else:
-            reader = CsvReader(TextSource(raw, source, options.encoding), column, options)
-        yield reader
+        def write(bad: BadRow) -> None:
+            known = {name: value for name, value in vars(bad).items() if value is not None}
+            stream.write(f"{to_json(known)}\n".encode())
+
+        yield write
 
 
 def read_events(
-    source: Location,
+    source: Sources,
     label: str,
     *,
     ignore: Collection[str] = (),
@@ -67,5 +83,6 @@ def read_events(
     """
     choice = FieldChoice(None, ignore, categorical, time)
     roles = Roles(label=label, default_label=default_label, choice=choice)
-    with open_events(source, roles, options or ReadOptions(), on_bad_row) as events:
+    options = options or ReadOptions()
+    with open_events(find_input(source, label, options), roles, options, on_bad_row) as events:
         yield from events.pairs()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from stream_resample.selection.order import LabelOrder
@@ -12,15 +12,16 @@ from stream_resample.selection.order import LabelOrder
 from .chunk import FileError, Format, ReadOptions
 from .events import EventReader, OnBadRow
 from .interleaving import interleaved
-from .label_file import LabelFile
-from .opening import Location, check_distinct, format_of, is_special, open_output
+from .label_file import LabelFile, find_labelled
+from .lake import Input, Outputs, is_pipe
+from .listing import Sources
+from .opening import Location, format_of, is_special
 from .output import open_writer
-from .reading import open_events
+from .reading import open_events, open_rejects
 from .roles import Roles
 from .rows import Events
 from .run import Run
 from .summary import Order, Summary
-from .tables import to_json
 
 if TYPE_CHECKING:
     from stream_resample.late_labels.join import LabelJoin
@@ -31,7 +32,7 @@ OnProgress = Callable[[int, float | None], None]
 
 def resample_file(
     sampler: Sampler,
-    source: Location,
+    source: Sources,
     destination: Location,
     *,
     label: str,
@@ -43,39 +44,40 @@ def resample_file(
     rejects: Location | None = None,
     prefix: str = "_",
     on_progress: OnProgress | None = None,
+    also_written: Outputs = (),
 ) -> Summary:
     """Write what `sampler` keeps or makes of `source`, and flush it. `-` is stdin or stdout.
 
     A bad row raises `FileError`, or goes to `rejects`. Files appear only if the whole run
     succeeds. `on_progress` gets the rows read so far, and the share of the file if that is known.
     With `labels`, only mature events are sampled, and `label` names the column that is added.
+    `also_written` are files of the caller's, which must not be taken for input either.
     """
-    check_distinct(source, destination, rejects)
-    if labels:
-        check_distinct(labels.source, destination, rejects)
+    options, outputs = options or ReadOptions(), [destination, rejects, *also_written]
     if sampler.held_indexes:
         raise FileError("the sampler holds events from before this file; use its clone()")
+    events, join = find_labelled(source, label, options, labels, outputs)
     job = _Job(
         sampler,
-        source,
+        events,
         destination,
         Roles.of(sampler, label, weight, default_label),
-        options or ReadOptions(),
+        options,
         output_format or format_of(destination),
         rejects,
         prefix,
         on_progress,
         is_first_input=sampler.is_fresh,
-        join=labels.read(label, source, options) if labels else None,
+        join=join,
     )
     order, before = LabelOrder(sampler), sampler.snapshot()
     if sampler.needs_sizes:
-        if is_special(source):
+        if is_pipe(events):
             raise FileError("size needs the rows counted first, and a pipe cannot be read twice")
         job.count(order, reads_features=rejects is not None)
         order.check()
         sampler.trust_sizes(dict(zip(order.labels.names, order.sizes.tolist(), strict=True)))
-    elif not is_special(source) and any(map(is_special, filter(None, [destination, rejects]))):
+    elif not is_pipe(events) and any(map(is_special, filter(None, [destination, rejects]))):
         job.count(order)  # what has gone into a pipe cannot be taken back
     else:
         # Nearly every file can be sampled in its order, so it is counted on the way.
@@ -93,7 +95,7 @@ class _OrderMatters(Exception):
 @dataclasses.dataclass(frozen=True)
 class _Job:
     sampler: Sampler
-    source: Location
+    source: Input
     destination: Location
     roles: Roles
     options: ReadOptions
@@ -119,7 +121,7 @@ class _Job:
         order.check()
         if order.is_grouped:
             return Order.INTERLEAVED
-        counts_matter = order.misleads_roles or (order.hides_roles and not is_special(self.source))
+        counts_matter = order.misleads_roles or (order.hides_roles and not is_pipe(self.source))
         return Order.COUNTED if counts_matter and self.is_first_input else Order.AS_GIVEN
 
     def run(self, order: LabelOrder, treatment: Order, counts: bool) -> Summary:
@@ -145,12 +147,12 @@ class _Job:
                 run.feed(events)
             run.finish()
             if counts and self.treatment(order) is not treatment:
-                raise _cannot_read_twice(order) if is_special(self.source) else _OrderMatters
+                raise _cannot_read_twice(order) if is_pipe(self.source) else _OrderMatters
             if sampler.reads_features and not reader.has_features and len(order.sizes) > 1:
                 raise FileError(
                     "no column can enter a distance, as dates and lists do not; use --method random"
                 )
-        return Summary.of(sampler, reader, run.rows_written, treatment)
+        return Summary.of(sampler, reader, run.rows_written, treatment, self.source)
 
     def _open(self, on_bad_row: OnBadRow | None) -> Any:
         return open_events(self.source, self.roles, self.options, on_bad_row, self.join)
@@ -168,13 +170,3 @@ def _cannot_read_twice(order: LabelOrder) -> FileError:
         f"the input {cause}, so it must be read twice, and a pipe cannot be; "
         "save it to a file, or sort it by time"
     )
-
-
-@contextmanager
-def open_rejects(destination: Location | None) -> Iterator[OnBadRow | None]:
-    """Something to call with each bad row, which writes it as a line of JSON."""
-    if destination is None:
-        yield None
-        return
-    with open_output(destination) as stream:
-        yield lambda bad: stream.writelines([to_json(dataclasses.asdict(bad)).encode(), b"\n"])

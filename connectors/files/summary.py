@@ -12,6 +12,7 @@ from stream_resample.evaluation.text_table import printable, text_table
 
 from .events import EventReader
 from .joiner import JoinSummary
+from .lake import Input, Lake
 
 if TYPE_CHECKING:
     from stream_resample.samplers.base import Sampler
@@ -31,9 +32,32 @@ class Order(enum.StrEnum):
 _EXPLANATIONS = {
     Order.COUNTED: "The labels were counted first, since their order did not show the majority.",
     Order.INTERLEAVED: (
-        "The file is grouped by label, so its classes were counted and then interleaved evenly."
+        "The input is grouped by label, so its classes were counted and then interleaved evenly."
     ),
 }
+
+
+@dataclasses.dataclass(frozen=True)
+class FilesSummary:
+    """`passed_over` lie among the input, but are of another kind or an earlier run's output."""
+
+    read: int
+    passed_over: list[str]
+
+    @classmethod
+    def of(cls, source: Input) -> FilesSummary | None:
+        return cls(len(source.parts), source.passed_over) if isinstance(source, Lake) else None
+
+    def __str__(self) -> str:
+        text = f"{self.read:,} file{'s' * (self.read != 1)} read"
+        if self.passed_over:
+            text += f"; passed over as no input: {some_of(self.passed_over)}"
+        return text
+
+
+def some_of(files: list[str]) -> str:
+    more = f" and {len(files) - 3:,} more" if len(files) > 3 else ""
+    return ", ".join(map(printable, files[:3])) + more
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,9 +74,12 @@ class Summary:
     fields: dict[str, str]
     order: Order
     join: JoinSummary | None = None
+    files: FilesSummary | None = None
 
     @classmethod
-    def of(cls, sampler: Sampler, reader: EventReader, rows_written: int, order: Order) -> Summary:
+    def of(
+        cls, sampler: Sampler, reader: EventReader, rows_written: int, order: Order, source: Input
+    ) -> Summary:
         counts = sampler.counts
         classes = [
             {"label": label, "minority": label in counts.minority}
@@ -76,6 +103,7 @@ class Summary:
             fields,
             order,
             reader.joiner.summary if reader.joiner else None,
+            FilesSummary.of(source),
         )
 
     def __str__(self) -> str:
@@ -91,8 +119,7 @@ class Summary:
         totals = [f"{self.rows_read:,} rows read", f"{self.rows_written:,} written"]
         totals += [f"{count:,} {what}" for what, count in asides.items() if count]
         lines = [text_table(["class", *_COUNTS], rows), "", ", ".join(totals)]
-        if self.join:
-            lines.append(str(self.join))
+        lines += [str(each) for each in (self.files, self.join) if each]
         if self.order in _EXPLANATIONS:
             lines.append(_EXPLANATIONS[self.order])
         if math.isfinite(self.prior):

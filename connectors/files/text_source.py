@@ -22,7 +22,10 @@ class TextSource:
     def __init__(self, raw: IO[bytes], location: Location, encoding: str) -> None:
         self._raw = raw
         self._encoding = encoding
-        self._size = os.fstat(raw.fileno()).st_size if location != STANDARD_STREAM else 0
+        self._size = 0
+        if location != STANDARD_STREAM and raw.seekable():
+            self._size = raw.seek(0, os.SEEK_END)
+            raw.seek(0)
         codec = codec_of(location)
         stream = pa.CompressedInputStream(raw, codec) if codec else raw
         try:

@@ -1,0 +1,167 @@
+"""Which files make up an input, and which only lie among them."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+
+from stream_resample.errors import ResampleError
+
+from .chunk import FileError, ReadOptions
+from .layout import Layout, layout_of, naming
+from .listing import Part, Sources, as_list, list_parts, lone_file
+from .opening import check_distinct, format_of, is_special, suffix_of
+from .partitions import type_of
+from .stores import Location, Place, for_each
+
+Outputs = Sequence[Location | None]
+
+_REPORTS = ({"line", "cause", "text"}, {"rows_read", "rows_written", "classes"})
+
+
+@dataclasses.dataclass(frozen=True)
+class Lake:
+    """Many files as one table. `parts` are to be read, and have their numbers as keys.
+
+    `names` has those of earlier runs too. `passed_over` may hold data, so they are reported.
+    """
+
+    parts: dict[int, Part]
+    layout: Layout
+    names: dict[int, str]
+    passed_over: list[str]
+
+
+Input = Location | Lake
+
+
+def find_input(
+    sources: Sources,
+    column: str,
+    options: ReadOptions,
+    outputs: Outputs = (),
+    labels: Collection[Part] = (),
+) -> Input:
+    """A file that is given alone is read as it is. Every file must have `column`."""
+    if (lone := lone_file(sources)) is not None:
+        check_distinct(lone, *outputs)
+        return lone
+    return find_lake(sources, column, options, outputs, labels)
+
+
+def find_lake(
+    sources: Sources,
+    column: str,
+    options: ReadOptions,
+    outputs: Outputs,
+    labels: Collection[Part],
+    earlier: Lake | None = None,
+    unread: Callable[[list[Part]], list[Part]] = list,
+) -> Lake:
+    """With what `earlier` runs have read, only the `unread` files."""
+    others = {part.identity for part in labels}
+    listed = [p for p in list_parts(sources) if p.is_named or p.identity not in others]
+    parts, passed_over = _data_files(listed, column, options, outputs)
+    layout, names = (earlier.layout, dict(earlier.names)) if earlier else (None, {})
+    filled, samples = _surveyed(unread(parts), column, options, layout)
+    numbered, merged = {}, set()
+    for number, (part, own) in enumerate(filled, start=max(names, default=-1) + 1):
+        if (
+            kind := (id(own), *((k, type_of(v)) for k, v in part.partitions.items()))
+        ) not in merged:
+            merged.add(kind)
+            with naming(part.place):
+                layout = (layout or _first(own)).with_part(part, own)
+        numbered[number], names[number] = part, str(part.place)
+    if layout is None:
+        raise FileError(f"no file with data is in {shown(sources)}")
+    return Lake(numbered, layout, names, passed_over + samples)
+
+
+def find_label_files(
+    sources: Sources, key: str, options: ReadOptions, outputs: Outputs
+) -> list[Part]:
+    """Each is read by itself, so they need not agree in format or columns."""
+    parts, strays = _data_files(list_parts(sources), key, options, outputs)
+    if strays:  # it may hold a fraud
+        raise FileError(f"{strays[0]} lies among the labels; choose their files with a glob")
+    filled, _ = _surveyed(parts, key, options, None)
+    if not filled and lone_file(sources) is None:
+        raise FileError(f"no file of labels is in {shown(sources)}")
+    return [part for part, _ in filled] or parts
+
+
+def _surveyed(
+    parts: list[Part], column: str, options: ReadOptions, earlier: Layout | None
+) -> tuple[list[tuple[Part, Layout]], list[str]]:
+    """The files that have something in them, and the names of those that a run has written."""
+    # Thousands of files have a few layouts between them, and a wide one is large.
+    distinct: dict[Layout | None, Layout | None] = {earlier: earlier}
+
+    def survey(part: Part) -> Layout | None:
+        return distinct.setdefault(own := layout_of(part, column, options), own)
+
+    layouts = for_each(survey, parts, remote=any(part.place.store for part in parts))
+    times = {id(own): _times_sampled(own) for own in distinct if own}
+    fewest = min(times.values(), default=0)
+    filled, samples = [], []
+    for part, own in zip(parts, layouts, strict=True):
+        if own and (part.is_named or times[id(own)] == fewest):
+            filled.append((part, own))
+        elif own:
+            samples.append(str(part.place))
+    return filled, samples
+
+
+def _data_files(
+    parts: list[Part], column: str, options: ReadOptions, outputs: Outputs
+) -> tuple[list[Part], list[str]]:
+    """Without the run's own outputs. Also the names of files that seem to be of another kind."""
+    check_distinct(None, *outputs)
+    written = {str(Place.of(each).resolved()) for each in outputs if each and not is_special(each)}
+    for part in parts:
+        if part.identity in written and (part.is_named or _holds_events(part, column, options)):
+            raise FileError(f"{part.place} is also the input; write to another file")
+    parts = [part for part in parts if part.identity not in written]
+    formats = {}
+    for part in parts:
+        with naming(part.place):
+            formats[part.identity] = format_of(part.place.location)
+    if not any(formats.values()):
+        return parts, []
+    strays = {
+        part.identity: str(part.place)
+        for part in parts
+        if not (part.is_named or formats[part.identity]) and suffix_of(part.place.location)
+    }
+    return [part for part in parts if part.identity not in strays], list(strays.values())
+
+
+def is_pipe(source: Input) -> bool:
+    return not isinstance(source, Lake) and is_special(source)
+
+
+def shown(sources: Sources) -> str:
+    places = [str(Place.of(source)) for source in as_list(sources)] or ["an empty list"]
+    return places[0] + (f" and {len(places) - 1:,} more" if len(places) > 1 else "")
+
+
+def _first(own: Layout) -> Layout:
+    return Layout("jsonl", pa.schema([])) if own.format == "jsonl" else own
+
+
+def _times_sampled(layout: Layout) -> int:
+    """An earlier run's output has one more set of added columns than the files round it."""
+    names = layout.schema.names
+    if any(keys <= set(names) for keys in _REPORTS):
+        return len(names)
+    return sum(name.endswith("log_odds_shift") for name in names)
+
+
+def _holds_events(part: Part, column: str, options: ReadOptions) -> bool:
+    """Or else an earlier run wrote it, and this one may write it again."""
+    with suppress(ResampleError):
+        layout = layout_of(part, column, options)
+        return layout is not None and not _times_sampled(layout)
+    return False

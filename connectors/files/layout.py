@@ -1,0 +1,137 @@
+"""The columns that many files have between them, from their headers alone."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import pyarrow as pa
+
+from stream_resample.errors import LimitError
+
+from .chunk import (
+    DelimitedReader,
+    EmptyFileError,
+    FileError,
+    Format,
+    ReadOptions,
+    check_column_names,
+    find_column,
+)
+from .csv_file import spell_rows
+from .formats import format_in, reader_of
+from .jsonl_file import decode_record
+from .listing import Part
+from .opening import open_start
+from .partitions import Partitions, type_of
+from .stores import Place
+from .tables import common_type
+from .text_source import TextSource
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Columns only ever come at the end of `schema`, and types only widen.
+
+    JSON Lines has no header, so there `schema` has the fields that have been met, untyped.
+    """
+
+    format: Format
+    schema: pa.Schema
+    delimiter: str = ","
+    header: str = ""
+
+    def with_part(self, part: Part, own: Layout) -> Layout:
+        if own.format != self.format:
+            raise FileError(
+                f"it is {own.format}, and the files before it are {self.format}; "
+                "choose those of one format with a glob"
+            )
+        fields = [] if self.format == "jsonl" else list(own.schema)
+        for name, value in part.partitions.items():
+            if self.format == "jsonl" or find_column(name, own.schema.names) is None:
+                kind = pa.string() if self.format == "csv" else type_of(value)
+                fields.append(pa.field(name, kind))
+        return self.with_fields(fields)
+
+    def with_fields(self, fields: list[pa.Field]) -> Layout:
+        types = dict(zip(self.schema.names, self.schema.types, strict=True))
+        names = self.names_for([field.name for field in fields])
+        for name, field in zip(names, fields, strict=True):
+            types[name] = common_type(types.get(name, pa.null()), field.type)
+        check_column_names(list(types))
+        header = self.header
+        if self.format == "csv" and (new := list(types)[len(self.schema) :]):
+            header += self.delimiter + spell_row(new, self.delimiter)
+        return dataclasses.replace(self, schema=pa.schema(types), header=header)
+
+    def names_for(self, names: list[str]) -> list[str]:
+        """A file's columns by the names that they have here, which may differ in case."""
+        known = self.schema.names
+        if self.format == "jsonl" or set(names) <= set(known):
+            return names
+        others = [name for name in known if name not in names]
+        alike = [name if name in known else find_column(name, others) or name for name in names]
+        return alike if len(set(alike)) == len(alike) else names
+
+    def __hash__(self) -> int:
+        return hash((self.header, *self.schema.names))  # Arrow's extension types may have none
+
+    def capture(self) -> dict[str, Any]:
+        return vars(self) | {"schema": self.schema.serialize().to_pybytes()}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> Layout:
+        return cls(**saved | {"schema": pa.ipc.read_schema(pa.py_buffer(saved["schema"]))})
+
+
+def layout_of(part: Part, column: str, options: ReadOptions) -> Layout | None:
+    """None for a file with nothing in it."""
+    location = part.place.location
+    if not part.size:
+        return None
+    with naming(part.place), open_start(location) as raw:
+        if format_in(raw, location, options) == "jsonl":
+            names: list[str] = []
+            with suppress(ValueError):  # a bad row is dealt with when its turn comes
+                names += decode_record(TextSource(raw, location, options.encoding).read_line())
+            return Layout("jsonl", pa.schema(dict.fromkeys(names, pa.null())))
+        try:
+            reader: Any = reader_of(raw, location, header_column(part.partitions, column), options)
+        except EmptyFileError:
+            return None
+        if isinstance(reader, DelimitedReader):
+            schema = pa.schema(dict.fromkeys(reader.names, pa.string()))
+            return Layout("csv", schema, reader.delimiter, reader.header)
+        return Layout("parquet", pa.schema(map(_mergeable, reader.schema)))
+
+
+def header_column(partitions: Partitions, column: str) -> str | None:
+    """What a file's header must have: nothing, if its folder gives the column."""
+    return column if find_column(column, partitions) is None else None
+
+
+def spell_row(cells: list[Any], delimiter: str) -> str:
+    return str(spell_rows([pa.array([cell], pa.string()) for cell in cells], delimiter)[0])
+
+
+@contextmanager
+def naming(file: Place) -> Iterator[None]:
+    """Put the file's name before an error."""
+    try:
+        yield
+    except (FileError, LimitError) as error:
+        raise type(error)(f"{file}: {error}") from None
+    except OSError as error:
+        if error.filename:
+            raise
+        raise FileError(f"{file}: {error}") from None
+
+
+def _mergeable(field: pa.Field) -> tuple[str, pa.DataType]:
+    """The categories of many files may outgrow the codes of each."""
+    kind = field.type
+    is_coded = pa.types.is_dictionary(kind)
+    return field.name, pa.dictionary(pa.int32(), kind.value_type) if is_coded else kind
