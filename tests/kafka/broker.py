@@ -77,9 +77,11 @@ def java(main_class, *arguments, options=()):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Left in TIME_WAIT, so that the system gives it to nobody else while the broker starts."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with socket.create_connection(server.getsockname()):
+            server.accept()[0].close()
+        return server.getsockname()[1]
 
 
 class Broker:
@@ -167,9 +169,9 @@ class ThreeNodes:
 
     def __enter__(self):
         try:
-            for step in (Broker.format, Broker.launch, Broker.wait_until_ready):
-                for node in self.nodes:
-                    step(node)
+            for node in self.nodes:
+                node.format()
+            self.start()
         except BaseException:
             self.__exit__()
             raise
@@ -178,6 +180,13 @@ class ThreeNodes:
     def __exit__(self, *exception):
         for node in self.nodes:
             node.kill()
+
+    def start(self):
+        """Every node that is not running."""
+        down = [node for node in self.nodes if not node.process or node.process.poll() is not None]
+        for step in (Broker.launch, Broker.wait_until_ready):
+            for node in down:
+                step(node)
 
 
 def main():

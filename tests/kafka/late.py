@@ -1,11 +1,10 @@
 """A pipeline whose labels are in a topic of their own, and the offline join that it must equal."""
 
-import json
 import random
 import time
 
 from ..late_labels import brute_force
-from .pipeline import Pipeline, transactions
+from .pipeline import Pipeline, as_json, transactions
 
 WAIT = 600
 
@@ -60,11 +59,11 @@ class LatePipeline(Pipeline):
         self.report(self.clock + WAIT + 20)
 
     def write(self, topic, records, partition, time_field):
-        producer = self.kafka.producer()
-        for record in records:
-            value, stamp = json.dumps(record).encode(), record[time_field] * 1000
-            producer.produce(topic, value, partition=partition, timestamp=stamp)
-        assert producer.flush(60) == 0
+        stamps = [record[time_field] * 1000 for record in records]
+        self.kafka.write(topic, as_json(records), partition, timestamps=stamps)
+
+    def written(self, partition):
+        return self.raw[partition]
 
     def start(self, *arguments, **how):
         return super().start(*self.flags, *self.label_time, *arguments, **how)

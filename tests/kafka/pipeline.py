@@ -5,6 +5,7 @@ import json
 import math
 import signal
 import uuid
+from collections import Counter
 
 from stream_resample.connectors.kafka import Cluster
 from stream_resample.methods import build_sampler
@@ -20,6 +21,7 @@ STATEFUL = {"method": "soft-nearmiss", "window": 300, "lookahead": 25}
 # Short, so that the broker soon gives up on a dead worker. If a busy machine makes it give up on a
 # live one, that is one more fault for the worker to survive.
 TIMEOUTS = {"session_timeout": 2, "transaction_timeout": 3, "connect_timeout": 30}
+NO_TIME_OUT = {"transaction.timeout.ms": 900_000}  # for a transaction that a test holds open
 
 
 def transactions(count, seed=0):
@@ -111,8 +113,16 @@ class Pipeline:
     def position(self, partition=0):
         return self.kafka.committed(self.group, self.input, partition)[0]
 
+    def has_reached(self, offset, partition=0):
+        """For polling: unlike `position`, it waits for no transaction."""
+        place = self.group, self.input, partition
+        return self.kafka.committed(*place, "read_uncommitted")[0] >= offset
+
     def is_caught_up(self):
-        return all(self.position(p) >= len(events) for p, events in self.events.items() if events)
+        return all(self.has_reached(len(events), p) for p, events in self.events.items() if events)
+
+    def written(self, partition):
+        return self.events[partition]
 
     def actual(self, partition=0):
         return [
@@ -136,7 +146,32 @@ class Pipeline:
         for partition, events in self.events.items():
             expected = self.expected(partition, flush) if events else []
             assert bool(expected) == bool(events)
-            assert self.actual(partition) == expected, f"partition {partition}"
+            actual = self.actual(partition)
+            assert actual == expected, self._diagnosis(partition, actual, expected)
+
+    def _diagnosis(self, partition, actual, expected):
+        stored = [message.value for message in self.kafka.read(self.input, partition)]
+        logs = ("\n".join(command.log.splitlines()[-15:]) for command in self._commands)
+        return "\n".join(
+            [
+                f"partition {partition}, with {self.client}",
+                f"output: {_difference(actual, expected, key=lambda sample: sample[0])}",
+                f"input: {_difference(stored, as_json(self.written(partition)), key=str)}",
+                *(f"--- process {number}\n{log}" for number, log in enumerate(logs)),
+            ]
+        )
+
+
+def _difference(found, wanted, key):
+    if found == wanted:
+        return "as it should be"
+    pairs = enumerate(itertools.zip_longest(found, wanted))
+    row, (this, that) = next((row, pair) for row, pair in pairs if pair[0] != pair[1])
+    have, want = Counter(map(key, found)), Counter(map(key, wanted))
+    return (
+        f"{len(found)} records for {len(wanted)}, with {(want - have).total()} missing and "
+        f"{(have - want).total()} extra or doubled. Row {row} is {this!r:.400}, not {that!r:.400}"
+    )
 
 
 def _comparable(number):

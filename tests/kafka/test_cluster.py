@@ -22,9 +22,18 @@ TOOLS = {
 
 
 @pytest.fixture(scope="module")
-def nodes(java_is_installed, tmp_path_factory):
+def cluster(java_is_installed, tmp_path_factory):
     with ThreeNodes(tmp_path_factory.mktemp("nodes")) as running:
         yield running
+
+
+@pytest.fixture
+def nodes(cluster):
+    """All three, whatever an earlier test has left."""
+    cluster.start()
+    admin = Kafka(cluster.address).admin
+    wait_until(lambda: len(admin.list_topics(timeout=PATIENCE).brokers) == 3, "the nodes")
+    return cluster
 
 
 def written_topics(pipeline):
@@ -57,7 +66,7 @@ def test_each_node_is_killed_in_turn_under_load(nodes, tmp_path):
         def load_until_committed():
             now = len(first.events[0])
             places = [(pipeline, partition) for pipeline in pipelines for partition in range(3)]
-            load_until(lambda: all(each.position(p) > now for each, p in places), "progress")
+            load_until(lambda: all(each.has_reached(now + 1, p) for each, p in places), "progress")
 
         load_until_committed()
         topics = [name for each in pipelines for name in [each.input, *written_topics(each)]]
@@ -79,15 +88,14 @@ def test_each_node_is_killed_in_turn_under_load(nodes, tmp_path):
             pipeline.assert_equals_offline_run()
             train(pipeline, "--stop-at-end").succeeds()
             assert checkpoint(pipeline).events == sum(map(len, pipeline.events.values()))
-        node.start()
 
 
 def test_weak_topics_are_named_with_commands_that_mend_them(nodes, tmp_path):
     with Pipeline(nodes, "kafka-python", tmp_path) as pipeline:
         kafka = pipeline.kafka
         pipeline.settings |= TIMEOUTS
-        pipeline.create_input(2, 100, REPLICATED, replicas=3)
-        kafka.create(pipeline.output, 2)  # as the first release made it
+        pipeline.create_input(3, 100, REPLICATED, replicas=3)
+        kafka.create(pipeline.output, 3)  # as the first release made it
         advice = re.findall(r"WARNING '(.*?)' .* with: (.*)", pipeline.finish("--no-flush"))
         assert [topic for topic, _ in advice] == [pipeline.output] * 2
         for _, command in advice:

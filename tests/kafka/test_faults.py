@@ -26,7 +26,7 @@ def test_the_kill_test_fails_when_state_is_left_out_of_the_transaction(default_p
     pipeline.create_input(events_each=2500)
     pipeline.start_busy(mistake, AtStep("sent", faults.kill)).is_killed()
     pipeline.finish(faults=[mistake])
-    with pytest.raises(AssertionError, match="partition 0"):
+    with pytest.raises(AssertionError, match=r"(?s)partition 0.*input: as it should be"):
         pipeline.assert_equals_offline_run()
 
 
@@ -85,11 +85,11 @@ def test_one_worker_then_three_then_one_under_load(pipeline):
         return [len(member.assignment.topic_partitions) for member in members] == shares
 
     first = pipeline.start()
-    load_until(lambda: pipeline.position(2) > 0)
+    load_until(lambda: pipeline.has_reached(1, 2))
     second, third = pipeline.start(), pipeline.start()
     load_until(lambda: has_shares([1, 1, 1]))
     written = len(pipeline.events[0])
-    load_until(lambda: all(pipeline.position(partition) > written for partition in range(3)))
+    load_until(lambda: all(pipeline.has_reached(written + 1, p) for p in range(3)))
     first.signal(signal.SIGKILL)
     second.signal(signal.SIGTERM)
     load_until(lambda: has_shares([3]))
@@ -174,7 +174,7 @@ def test_sigterm_commits_and_leaves_the_group(pipeline):
     worker = pipeline.start("--commit-interval", 3600, faults=[stop], session_timeout=200)
     worker.succeeds()
     assert pipeline.position() > 0
-    assert pipeline.kafka.members(pipeline.group) == []
+    pipeline.kafka.wait_until_empty(pipeline.group)
     pipeline.add_events(500)
     pipeline.finish()
     pipeline.assert_equals_offline_run()

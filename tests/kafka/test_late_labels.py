@@ -71,6 +71,7 @@ def test_a_feed_that_stalls_and_catches_up_through_a_rebalance(late):
     second.wait_for_log("Assigned partitions")
     first.wait_for(lambda: first.metrics().get(("labels", "future")), "the stray time")
     time.sleep(3)
+    first.wait_for(lambda: (known_until(first) or 0) >= stalled_at, "the labels")
     assert known_until(first) == stalled_at
     assert [late.position(p) for p in (0, 1)] == [len(late.events[p]) for p in (0, 1)]
 
@@ -187,8 +188,7 @@ def test_old_labels_are_forgotten_and_read_again_for_old_events(default_late):
     late.happen(1500, [0])
     late.report()
     worker = late.start("--max-unmatched", 1, faults=[forget_early, faults.SmallPortions()])
-    worker.wait_for(lambda: late.position(0) == len(late.events[0]), "the newer events")
-    time.sleep(0.5)
+    worker.wait_for(lambda: late.has_reached(len(late.events[0])), "the newer events")
     write(*held[0])
     worker.wait_for(late.is_caught_up, "the older events")
     assert "Reading the labels again" in worker.terminate()

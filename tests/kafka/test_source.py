@@ -1,6 +1,7 @@
 """`KafkaSource` and `replay`."""
 
 import json
+import time
 from itertools import islice
 
 import pyarrow as pa
@@ -17,7 +18,7 @@ from .pipeline import SEED, offline
 
 
 def open_source(pipeline, **how):
-    pipeline.settings["session_timeout"] = 30  # a commit is refused after a lost session
+    pipeline.settings["session_timeout"] = 200  # so that only leaving empties the group in time
     usual = {"group": pipeline.group, "label": "fraud", "stop_at_end": True}
     return KafkaSource(pipeline.cluster, pipeline.input, **usual | how)
 
@@ -32,7 +33,7 @@ def test_it_feeds_the_iterator_connector_and_commits_at_a_clean_end(pipeline):
         samples = list(resample(build_sampler(**pipeline.options, seed=SEED), source))
     assert samples == offline(pipeline.events[0], 0, pipeline.options)
     assert pipeline.position() == 800
-    assert pipeline.kafka.members(pipeline.group) == []
+    pipeline.kafka.wait_until_empty(pipeline.group)
 
 
 def test_nothing_unfinished_is_ever_committed(pipeline):
@@ -122,10 +123,9 @@ def test_replaying_a_file_keeps_every_field(default_pipeline, kind):
 
 
 def test_a_rate_slows_replay(default_pipeline):
-    pipeline = default_pipeline
+    pipeline, began = default_pipeline, time.time()
     assert replay(({"n": n} for n in range(100)), pipeline.cluster, pipeline.input, rate=100) == 100
-    first, *_, last = pipeline.kafka.read(pipeline.input)
-    assert last.timestamp > first.timestamp + 500
+    assert pipeline.kafka.read(pipeline.input)[-1].timestamp / 1000 > began + 0.9
 
 
 def test_a_key_can_be_a_nested_field(default_pipeline):

@@ -9,7 +9,7 @@ import pytest
 from kafka.record import MemoryRecords
 
 from . import faults
-from .pipeline import as_json, transactions
+from .pipeline import NO_TIME_OUT, as_json, transactions
 from .processes import wait_until
 
 EAGER_CLEANING = {
@@ -83,7 +83,7 @@ def test_a_group_can_change_its_client(default_pipeline):
 def test_restore_behind_another_workers_open_transaction(pipeline):
     pipeline.create_input(events_each=400)
     pipeline.finish("--no-flush")
-    other = pipeline.kafka.producer({"transactional.id": pipeline.name})
+    other = pipeline.kafka.producer({"transactional.id": pipeline.name} | NO_TIME_OUT)
     other.init_transactions()
     other.begin_transaction()
     key = state_records(pipeline)[0].key
@@ -193,7 +193,7 @@ def test_expired_offsets_resume_from_the_snapshot(pipeline):
 
 def test_a_restore_needs_none_of_the_input_that_was_read(pipeline):
     pipeline.create_input(events_each=1000)
-    pipeline.start_busy(faults.AtStep("sent", faults.kill, 7)).is_killed()
+    pipeline.start_busy(faults.FewPatches(100), faults.AtStep("sent", faults.kill, 7)).is_killed()
     pointer = json.loads(pipeline.kafka.committed(pipeline.group, pipeline.input)[1])
     assert pointer["chunks"] > 1  # patches follow the last whole snapshot
     pipeline.kafka.expire(pipeline.input, 0, before=pipeline.position())

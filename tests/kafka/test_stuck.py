@@ -1,5 +1,6 @@
 """Nothing waits in silence or for ever, and what cannot succeed is not tried again."""
 
+import re
 import signal
 import threading
 import time
@@ -19,7 +20,7 @@ from stream_resample.connectors.kafka.clients.kafka_python import connection as 
 from . import faults
 from .broker import Broker
 from .faults import AtStep
-from .pipeline import Pipeline, as_json, transactions
+from .pipeline import NO_TIME_OUT, Pipeline, as_json, transactions
 from .test_training import checkpoint, train
 
 STOCK_TIMEOUTS = {"session_timeout": 20, "transaction_timeout": 30, "connect_timeout": 5}
@@ -38,7 +39,7 @@ def give_up_soon_after_a_stop():
 def test_a_call_that_never_returns_is_abandoned_and_nothing_is_lost(pipeline):
     pipeline.create_input(events_each=1000)
     log = pipeline.start_busy(AtStep("sent", hang), arguments=["--stop-at-end"]).succeeds()
-    assert "no answer from the cluster in 4 s (writer: send offsets)" in log
+    assert re.search(r"no answer from the cluster in \d+ s \(writer: send offsets\)", log)
     pipeline.assert_equals_offline_run()
 
 
@@ -92,7 +93,7 @@ def test_sigterm_is_obeyed_while_the_broker_is_frozen(tmp_path):
 
 def test_an_open_transaction_in_the_input_is_reported(pipeline):
     pipeline.create_input(events_each=100)
-    other = pipeline.kafka.producer({"transactional.id": pipeline.name})
+    other = pipeline.kafka.producer({"transactional.id": pipeline.name} | NO_TIME_OUT)
     other.init_transactions()
     other.begin_transaction()
     pipeline.kafka.write(pipeline.input, as_json(transactions(1)), producer=other)
@@ -102,12 +103,14 @@ def test_an_open_transaction_in_the_input_is_reported(pipeline):
     for each in both:
         each.wait_for_log(f"for an open transaction in partitions [0] of '{pipeline.input}'")
         assert each.metrics()["waiting_seconds", "input"] > 0
+    both[1].wait_for((pipeline.folder / "model.ckpt").exists, "a checkpoint")
     other.abort_transaction()
+    both[0].wait_for(lambda: pipeline.has_reached(201), "the events behind it")
+    both[1].wait_for(lambda: checkpoint(pipeline).events == 200, "the events behind it")
     for each in both:
         each.wait_for(lambda each=each: not each.metrics()["waiting_seconds", "input"], "the end")
         each.terminate()
     pipeline.assert_equals_offline_run(flush=False)
-    assert checkpoint(pipeline).events == 200
 
 
 @pytest.mark.parametrize(

@@ -172,11 +172,11 @@ def test_weights_multiply_from_a_field_and_through_a_second_worker(default_pipel
     pipeline.kafka.create(pipeline.input)
     pipeline.kafka.write(pipeline.input, as_json(e | {"w": 3} for e in transactions(3000)))
     pipeline.finish("--weight", "w")
+    first = pipeline.kafka.read(pipeline.output)  # which waits until the commit shows
     second = f"{pipeline.name}-second"
     route = ["--input", pipeline.output, "--output", second, "--group", second]
     pipeline.finish(*route, "--majority-per-minority", 2)
 
-    first = pipeline.kafka.read(pipeline.output)
     assert {m.header("weight") for m in first if json.loads(m.value)["fraud"]} == {"3.0"}
     options = {"method": "random", "majority_per_minority": 2}
     samples = offline([json.loads(message.value) for message in first], 0, options)
@@ -233,7 +233,7 @@ def test_metrics_and_health(pipeline):
     assert found["lag", "0"] == 0
     assert found["restore_seconds_count",] >= 1
     assert found["commit_seconds_count",] >= 1
-    assert worker.get("/health") == (200, "ok\n")
+    worker.wait_for(lambda: worker.get("/health") == (200, "ok\n"), "health")
 
 
 def test_kafkas_own_console_producer_and_consumer(default_pipeline):

@@ -1,8 +1,17 @@
 """Reading and writing topics for tests, straight through librdkafka and not the adapters."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -40,7 +49,24 @@ class Kafka:
     def create(self, topic, partitions=1, config=None, replicas=1):
         new = NewTopic(topic, partitions, replicas, config=config or {})
         self.admin.create_topics([new])[topic].result()
-        wait_until(lambda: self.partition_count(topic) == partitions, "the topic")
+        self._wait_for_leaders(topic, partitions)
+
+    def _wait_for_leaders(self, topic, partitions):
+        """A broker lists a new partition before it takes records for it.
+
+        In between it can refuse one batch and take the next, which then comes first.
+        """
+
+        def all_answer():
+            with suppress(KafkaException):
+                return [self._offset(topic, p, OffsetSpec.latest()) for p in range(partitions)]
+
+        wait_until(lambda: self.partition_count(topic) == partitions and all_answer(), "leaders")
+
+    def _offset(self, topic, partition, spec):
+        asked, how = {TopicPartition(topic, partition): spec}, IsolationLevel.READ_UNCOMMITTED
+        (future,) = self.admin.list_offsets(asked, isolation_level=how).values()
+        return future.result().offset
 
     def delete(self, topic):
         self.admin.delete_topics([topic])[topic].result()
@@ -54,7 +80,7 @@ class Kafka:
 
     def grow(self, topic, partitions):
         self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
-        wait_until(lambda: self.partition_count(topic) == partitions, "the partitions")
+        self._wait_for_leaders(topic, partitions)
         self._producer = self.producer()  # the old one does not know of them
 
     def configure(self, topic, config):
@@ -76,15 +102,19 @@ class Kafka:
         future.result()
 
     def producer(self, config=None):
-        defaults = {"message.max.bytes": 20 << 20, "max.in.flight": 1, "retry.backoff.ms": 20}
+        """Idempotent, or a retry could double records or put them behind later ones."""
+        defaults = {"enable.idempotence": True, "message.max.bytes": 20 << 20}
+        defaults |= {"retry.backoff.ms": 20}
         return Producer(self._config | defaults | (config or {}))
 
-    def write(self, topic, values, partition=0, producer=None, **fields):
+    def write(self, topic, values, partition=0, producer=None, timestamps=None, **fields):
         producer = self._producer if producer is None else producer
         errors = []
-        for value in values:
-            note = lambda error, _: errors.append(error)  # noqa: E731
-            producer.produce(topic, value, partition=partition, on_delivery=note, **fields)
+        fields["on_delivery"] = lambda error, _: errors.append(error)
+        for row, value in enumerate(values):
+            if timestamps:
+                fields["timestamp"] = timestamps[row]
+            producer.produce(topic, value, partition=partition, **fields)
         assert producer.flush(PATIENCE) == 0
         assert not any(errors), errors
 
@@ -98,11 +128,8 @@ class Kafka:
 
     def read(self, topic, partition=0, isolation="read_committed"):
         """Everything in a partition, once each transaction now open in it has ended."""
-        place = TopicPartition(topic, partition, 0)
-        place.offset, end = (
-            self.admin.list_offsets({place: spec})[place].result().offset
-            for spec in (OffsetSpec.earliest(), OffsetSpec.latest())
-        )
+        start = self._offset(topic, partition, OffsetSpec.earliest())
+        end = self._offset(topic, partition, OffsetSpec.latest())
         messages = []
 
         def reached_end():
@@ -115,25 +142,31 @@ class Kafka:
             return False
 
         with self.consumer(isolation=isolation) as consumer:
-            consumer.assign([place])
+            consumer.assign([TopicPartition(topic, partition, start)])
             wait_until(reached_end, f"the end of {topic}")
         return messages
 
-    def committed(self, group, topic, partition=0):
-        """The offset, or -1001 for none, and its metadata. Does not wait for transactions."""
+    def committed(self, group, topic, partition=0, isolation="read_committed"):
+        """The offset, or -1001 for none, and its metadata, once open transactions have ended.
+
+        A broker confirms a commit before it applies it, so only that is sure to see the last one.
+        """
 
         def ask():
-            with self.consumer(group, "read_uncommitted") as consumer:
+            with self.consumer(group, isolation) as consumer:
                 try:
-                    return consumer.committed([TopicPartition(topic, partition)], PATIENCE)
-                except KafkaException as error:  # a cluster's coordinator is new, or on the move
-                    if "COORDINATOR" not in error.args[0].name():
-                        raise
+                    (found,) = consumer.committed([TopicPartition(topic, partition)], PATIENCE)
+                    error = found.error
+                except KafkaException as failure:
+                    error = failure.args[0]
+            assert not error or re.search("COORDINATOR|UNSTABLE|TRANSPORT", error.name()), error
+            return not error and found
 
-        (found,) = wait_until(ask, "the group's coordinator")
+        found = wait_until(ask, "the group's offsets")
         return found.offset, found.metadata
 
     def commit(self, group, topic, offset, metadata=""):
+        self.wait_until_empty(group)
         with self.consumer(group) as consumer:
             consumer.commit(
                 offsets=[TopicPartition(topic, 0, offset, metadata)], asynchronous=False
@@ -141,8 +174,11 @@ class Kafka:
 
     def forget_offsets(self, group):
         """What the broker does to an empty group after `offsets.retention.minutes`."""
-        wait_until(lambda: not self.members(group), "an empty group")
+        self.wait_until_empty(group)
         self.admin.delete_consumer_groups([group])[group].result()
+
+    def wait_until_empty(self, group):
+        wait_until(lambda: not self.members(group), "an empty group")
 
     def members(self, group):
         return self.admin.describe_consumer_groups([group])[group].result().members
