@@ -9,18 +9,21 @@ import sys
 def with_duckdb(source, destination, label, share):
     import duckdb
 
-    connection = duckdb.connect(config={"threads": 1})
     query = f"""FROM '{source}' WHERE "{label}" = 1 OR random() < {share}"""
+    connection = duckdb.connect(config={"threads": 1})
     connection.execute(f"COPY ({query}) TO '{destination}' (FORMAT parquet)")
 
 
 def with_polars(source, destination, label, share):
     import polars as pl
 
-    rows = (pl.scan_csv if source.endswith(".csv") else pl.scan_parquet)(source)
+    if source.endswith(".csv"):
+        rows = pl.scan_csv(source, infer_schema_length=1_000)  # its usual 100 rows mislead it
+    else:
+        rows = pl.scan_parquet(source)
     # polars has no random() that streams, so a hash of the row's number stands for it.
-    lucky = pl.col("_row").hash(1) < int(share * 2**64)
-    kept = rows.with_row_index("_row").filter((pl.col(label) == 1) | lucky)
+    is_lucky = pl.col("_row").hash(1) < int(share * 2**64)
+    kept = rows.with_row_index("_row").filter((pl.col(label) == 1) | is_lucky)
     kept.drop("_row").sink_parquet(destination)
 
 

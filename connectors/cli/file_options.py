@@ -33,6 +33,8 @@ _READ_OPTIONS: dict[str, dict[str, Any]] = {
     "delimiter": {"type": _delimiter, "metavar": "CHAR", "help": "[default: from the header]"},
     "decimal": {"type": click.Choice([".", ","]), "help": "[default: from the numbers]"},
     "skip_rows": {"type": click.IntRange(0, 10**6), "metavar": "N", "help": "Lines to pass over."},
+    "no_header": {"is_flag": True, "help": "Name the columns by position, from 0."},
+    "columns": {"type": comma_separated, "metavar": "A,B", "help": "Names, if IN has no header."},
     "missing": {"type": comma_separated, "metavar": "A,B", "help": "More words for no value."},
 }
 READ_FLAGS = tuple(_READ_OPTIONS)
@@ -58,6 +60,7 @@ def reading_files(arguments: dict[str, Any]) -> Iterator[ReadOptions]:
 
     given = {name: value for name in READ_FLAGS if (value := arguments.pop(name))}
     given["time_format"] = click.get_current_context().params.get("time_format")  # see --labels
+    given["header"] = not given.pop("no_header", False)
     # Ends by an exception, as Ctrl-C does, so that unfinished files are removed.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

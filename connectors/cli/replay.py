@@ -15,6 +15,7 @@ from .kafka_options import cluster_options
 
 if TYPE_CHECKING:
     from ..files import ReadOptions
+    from ..files.events import EventReader
     from ..files.rows import Events
     from ..kafka import Cluster
 
@@ -101,11 +102,11 @@ def _rows(
             elif reader.reader.format == "parquet":
                 yield from events.rows.cells.to_pylist()
             else:
-                yield from _typed_rows(events, reader.column_named[label])
+                yield from _typed_rows(events, reader)
 
 
-def _typed_rows(events: Events, label: str) -> Iterator[dict[str, Any]]:
+def _typed_rows(events: Events, reader: EventReader) -> Iterator[dict[str, Any]]:
     """CSV cells are text. Numbers become numbers, as `file` reads them; dates stay as written."""
-    columns = events.rows.cells.to_pydict() | events.features.to_pydict()
-    columns[label] = events.labels.tolist()
+    columns = reader.csv_cells(events.rows.texts).to_pydict() | events.features.to_pydict()
+    columns[reader.column_named[reader.roles.label]] = events.labels.tolist()
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

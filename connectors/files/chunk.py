@@ -1,6 +1,7 @@
 """What every file reader takes and gives."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, runtime_checkable
 
@@ -14,6 +15,7 @@ Format = Literal["csv", "jsonl", "parquet"]
 Indexes = NDArray[np.int64]
 
 MAX_COLUMNS = 2_000
+ADDED_COLUMNS = ("index", "weight", "log_odds_shift", "synthetic")  # each after a prefix
 
 
 class FileError(ResampleError):
@@ -35,6 +37,10 @@ class ReadOptions:
     skip_rows: int = 0
     missing: Sequence[str] = ()
     time_format: str | None = None
+    header: bool = True
+    """Without one, columns are named by their position from 0."""
+    columns: Sequence[str] = ()
+    """Their names, for a file that has no header."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class Chunk:
 
     `texts` has each row as the file spells it, and is None for Parquet. `fields` is `cells` with
     objects opened into dotted names, if there are any. `nested` names those of its columns that
-    hold arrays, as JSON text.
+    hold arrays, as JSON text. `stored_types` are the file's, where `cells` has a handier one.
     """
 
     lines: Indexes
@@ -65,12 +71,13 @@ class Chunk:
     bad: list[BadRow] = field(default_factory=list)
     nested: frozenset[str] = frozenset()
     fields: pa.Table | None = None
+    stored_types: dict[str, pa.DataType] = field(default_factory=dict)
 
 
 class Reader(Protocol):
     format: Format
     only: Collection[str] | None
-    """If set, a reader may leave the cells of other columns null, to save time."""
+    """If set, a text reader may leave the cells of other columns null, to save time."""
 
     def chunks(self) -> Iterator[Chunk]:
         """Yield at least one chunk, so that even a file with no rows shows its columns."""
@@ -86,6 +93,8 @@ class DelimitedReader(Reader, Protocol):
     names: list[str]
     header: str
     delimiter: str
+    numbers: Mapping[str, bool]
+    """Columns that may come as numbers, to save time: as whole ones, or if true, as decimals."""
 
     def non_events(self, chunk: Chunk) -> dict[int, str]: ...
 
@@ -100,9 +109,12 @@ def find_column(name: str, columns: Iterable[str]) -> str | None:
 
 
 def wanted_columns(columns: Collection[str], only: Collection[str] | None) -> list[str]:
+    """Those that an earlier run added are always among them."""
     if only is None:
         return list(columns)
-    return [column for name in only if (column := find_column(name, columns)) is not None]
+    known = set(columns)
+    found = (name if name in known else find_column(name, columns) for name in only)
+    return [column for column in found if column is not None] + sorted(added_earlier(known))
 
 
 def no_such_column(name: str, columns: Iterable[str]) -> FileError:
@@ -111,9 +123,25 @@ def no_such_column(name: str, columns: Iterable[str]) -> FileError:
     return FileError(f"no column is called {name!r}{hint}")
 
 
-def check_column_names(names: Sequence[str]) -> None:
-    if len(names) > MAX_COLUMNS:
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
         raise LimitError(f"the file has more than {MAX_COLUMNS:,} fields, which is the limit")
-    if len(set(names)) < len(names):
-        repeated = next(name for place, name in enumerate(names) if name in names[:place])
-        raise FileError(f"two columns are called {repeated!r}; rename one")
+
+
+def distinct_names(titles: Sequence[str]) -> list[str]:
+    """A second `Account` is `Account.1`, as in pandas."""
+    check_width(len(titles))
+    names, taken = dict[str, None](), set(titles)
+    for title in titles:
+        free = (name for n in itertools.count(1) if (name := f"{title}.{n}") not in taken)
+        taken.add(name := next(free) if title in names else title)
+        names[name] = None
+    return list(names)
+
+
+def added_earlier(columns: Collection[str]) -> set[str]:
+    """Those that an earlier run added. They give the label away, so they are never features."""
+    shift = ADDED_COLUMNS[2]
+    prefixes = (name.removesuffix(shift) for name in columns if name.endswith(shift))
+    sets = ({prefix + name for name in ADDED_COLUMNS} for prefix in prefixes)
+    return {name for names in sets if names <= set(columns) for name in names}

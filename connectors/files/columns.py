@@ -2,15 +2,19 @@
 
 import enum
 import itertools
+import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_resample.spelling import DATE, IDENTIFIER, MISSING_WORDS, PYTHON_NONE
 
 from . import numerals
+from .as_text import characters_of
 from .chunk import FileError, ReadOptions
-from .tables import as_text, is_number, is_text
+from .styles import FlagStyle, NumberStyle, Style
+from .tables import as_text, columns_of, is_number, is_text
 
 SAMPLE_SIZE = 1_000
 # A column such as "1", "2", "3+" is a category, not numbers with bad cells among them.
@@ -52,10 +56,14 @@ class Columns:
         point_is_usual: bool = True,
     ) -> None:
         self.kinds: dict[str, Kind] = {}
+        self.styles: dict[str, Style] = {}
         self._marks: dict[str, str] = {}
         self._given_mark = options.decimal
         self._missing = pa.array([*_MISSING, *options.missing], pa.string())
+        numeric = (word for word in options.missing if re.fullmatch(r"-?\d+(\.\d*)?", word))
+        self._missing_numbers = list(map(float, numeric))
         self._hand_edited = hand_edited
+        self._styled_with_decimals: set[str] = set()
         self._mixed: set[str] = set()
         self._typed = typed
         self.given_missing = options.missing
@@ -75,15 +83,63 @@ class Columns:
         if undecided and is_text(cells.type) and (mark := _shown_mark(self._marked(cells))):
             self._marks[name] = mark
 
+    def study_style(self, name: str, cells: pa.Array) -> None:
+        """From a column's first values, and once more if they had no decimals."""
+        kind, known = self.kinds.get(name), self.styles.get(name)
+        if kind is Kind.FLAG and not known:
+            self.styles[name] = FlagStyle.of(self._first_values(cells)[0])
+        elif kind is Kind.NUMBER and name not in self._styled_with_decimals:
+            if pa.types.is_floating(cells.type) or name in self._marks:
+                self._styled_with_decimals.add(name)
+            elif known:
+                return
+            self.styles[name] = NumberStyle.of(self._first_values(cells), self.mark_of(name) or ".")
+
+    def spelled(self, name: str, values: pa.Array, parents: pa.Array | None = None) -> pa.Array:
+        """New values as the column spells its own. Each takes the place of its parent."""
+        style, is_numeric = self.styles.get(name), is_number(values.type)
+        if style and parents is not None and (is_numeric or isinstance(style, FlagStyle)):
+            return style.spelled(values, parents.to_pylist())
+        text = as_text(values)
+        comma = is_numeric and self.mark_of(name) == ","
+        return pc.replace_substring(text, ".", ",") if comma else text
+
+    def rounded(self, name: str, values: pa.Array) -> pa.Array:
+        """To as many decimals as the column has."""
+        decimals = getattr(self.styles.get(name), "most_decimals", None)
+        if decimals is None or not pa.types.is_floating(values.type):
+            return values
+        return pa.array([v and round(v, decimals) for v in values.to_pylist()], values.type)
+
+    def plain_numbers(self) -> dict[str, bool]:
+        """The columns of numbers, and whether a point in each is known to mark decimals."""
+        numeric = (name for name, kind in self.kinds.items() if kind is Kind.NUMBER)
+        return {n: self._marks.get(n) == "." and self._given_mark != "," for n in numeric}
+
     def read(
         self, name: str, cells: pa.Array, *, strictly: bool = False
     ) -> tuple[pa.Array, dict[int, str]]:
         """The values, null where missing, and the cause for each row that cannot be read."""
+        values, causes = self._read(name, cells, strictly)
+        if self._missing_numbers and is_number(values.type):
+            is_missing = np.isin(values.to_numpy(zero_copy_only=False), self._missing_numbers)
+            values = pc.if_else(is_missing, None, values)
+        return values, causes
+
+    def typed_if_lossless(self, cells: pa.Table) -> pa.Table:
+        """CSV cells for a format that has types. A column stays text if any cell would change."""
+        columns = columns_of(cells)
+        for name, text in columns.items():
+            self.study(name, text)
+        return pa.table({name: self._typed_if_lossless(name, t) for name, t in columns.items()})
+
+    def _read(self, name: str, cells: pa.Array, strictly: bool) -> tuple[pa.Array, dict[int, str]]:
         kind = self.kinds.get(name)
         if kind is None:
             return pa.nulls(len(cells)), {}
-        if kind in (Kind.AS_STORED, _native_kind(cells.type)):
-            return cells, {}
+        is_stored_so = self._typed and not is_text(cells.type) and kind is not Kind.NUMBER
+        if is_stored_so or kind in (Kind.AS_STORED, _native_kind(cells.type)):
+            return cells.cast(pa.float32()) if cells.type == pa.float16() else cells, {}
         text = as_text(cells)
         if kind is Kind.NUMBER:
             mark = self._mark_for(name, text)
@@ -103,17 +159,27 @@ class Columns:
         causes = (_cause(name, cell, kind) for cell in text.take(unread).to_pylist())
         return values, dict(zip(unread.to_pylist(), causes, strict=True))
 
-    def typed_if_lossless(self, name: str, text: pa.Array) -> pa.Array:
-        """A CSV column for a format that has types. It stays text if any cell would change."""
-        if self.kinds.get(name) in (Kind.TEXT, Kind.DATE):
+    def _typed_if_lossless(self, name: str, text: pa.Array) -> pa.Array:
+        kind, mark = self.kinds.get(name), self.mark_of(name)
+        if kind in (Kind.TEXT, Kind.DATE):
             return text
-        if pc.any(pc.match_substring_regex(text, numerals.LOST_IN_A_NUMBER)).as_py():
+        has_points = mark == "." or (mark is None and self._point_is_usual)
+        numbers = numerals.parse_exact(text) if kind is Kind.NUMBER else None
+        if numbers is not None and (has_points or pa.types.is_integer(numbers.type)):
+            return numbers
+        if kind is None:
+            return text if text.null_count < len(text) else pa.nulls(len(text))
+        if numerals.is_lost_in_numbers(self.cleaned(text), mark or "."):
             return text
         try:
-            values, unread = self.read(name, text, strictly=True)
+            values, unread = self._read(name, text, strictly=True)
         except FileError:
             return text
         return text if unread else values
+
+    def _first_values(self, cells: pa.Array) -> list[str]:
+        text = self.cleaned(as_text(cells.drop_null()[: 10 * SAMPLE_SIZE]))
+        return text.drop_null().to_pylist() or [""]
 
     def _may_hold_words(self, name: str, values: pa.Array, words: pa.Array) -> bool:
         """Whole numbers may be codes, such as postcodes, of which later ones have letters."""
@@ -128,9 +194,7 @@ class Columns:
 
     def _kind_of(self, cells: pa.Array, may_be_id: bool) -> Kind | None:
         if not is_text(cells.type):
-            if self._typed:
-                return Kind.AS_STORED
-            return _native_kind(cells.type)
+            return _stored_kind(cells.type) if self._typed else _native_kind(cells.type)
         sample = self.cleaned(as_text(cells)).drop_null()[:SAMPLE_SIZE]
         if not len(sample):
             return Kind.AS_STORED if self._typed and cells.null_count < len(cells) else None
@@ -146,7 +210,7 @@ class Columns:
 
     def _marked(self, text: pa.Array) -> pa.Array:
         """The first cells that hold a point or a comma."""
-        characters = bytes(text.buffers()[2] or b"")
+        characters = bytes(characters_of(text))
         if b"." not in characters and b"," not in characters:
             return text[:0]
         marked = as_text(text.filter(pc.match_substring_regex(text, "[.,]"))[:SAMPLE_SIZE])
@@ -163,6 +227,13 @@ class Columns:
                     "pass --decimal . or --decimal ,"
                 )
         return "."
+
+
+def _stored_kind(stored: pa.DataType) -> Kind:
+    if pa.types.is_temporal(stored):
+        return Kind.DATE
+    is_opaque = pa.types.is_nested(stored) or isinstance(stored, pa.BaseExtensionType)
+    return Kind.NESTED if is_opaque else Kind.AS_STORED
 
 
 def _native_kind(stored: pa.DataType) -> Kind | None:

@@ -6,16 +6,18 @@ import difflib
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stream_resample.late_labels.join import LabelJoin
 from stream_resample.late_labels.times import SECOND, TimeReader, Times
 from stream_resample.spelling import canonical_label
 
+from .as_text import characters_of
 from .chunk import (
     BadRow,
     Chunk,
@@ -23,10 +25,12 @@ from .chunk import (
     FileError,
     Reader,
     ReadOptions,
+    added_earlier,
     find_column,
     no_such_column,
 )
 from .columns import Columns, Kind
+from .csv_cells import parse_rows
 from .joiner import Joiner
 from .numerals import parse_plain
 from .roles import Roles
@@ -58,9 +62,12 @@ class EventReader:
             options,
             typed=reader.format == "parquet",
             hand_edited=reader.format == "csv",
-            point_is_usual=not (isinstance(reader, DelimitedReader) and reader.delimiter == ";"),
+            point_is_usual=not (reader.format == "csv" and self.csv.delimiter == ";"),
         )
         self.column_named: dict[str, str] = {}
+        self.column_names: dict[str, None] = {}  # an ordered set, of the cells so far
+        self.stored_types: dict[str, pa.DataType] = {}
+        self.added_earlier: set[str] = set()
         self.unused: dict[str, str] = {}
         self.has_features = False
         self.rows_read = 0
@@ -73,11 +80,24 @@ class EventReader:
         if self.joiner:
             self.joiner.finish()
 
+    @property
+    def csv(self) -> DelimitedReader:
+        assert self.reader.format == "csv"
+        return cast(DelimitedReader, self.reader)
+
+    def csv_cells(self, texts: pa.Array) -> pa.Table:
+        return parse_rows(texts, self.csv.names, self.csv.delimiter)
+
     def chunks(self) -> Iterator[Events]:
+        if not self.roles.reads_features:
+            self.reader.only = self.roles.besides_features
         for chunk in self.reader.chunks():
             fields = chunk.cells if chunk.fields is None else chunk.fields
             names = fields.column_names
             self._match_names(names, more_may_come=self.reader.format == "jsonl")
+            self.column_names |= dict.fromkeys(chunk.cells.column_names)
+            self.stored_types |= chunk.stored_types
+            self.added_earlier = added_earlier(names)
             yield self._read(chunk, fields)
         if not self.rows_read and self.reader.format == "jsonl":
             raise FileError("the file is empty")
@@ -126,11 +146,8 @@ class EventReader:
         features, causes = self._features(fields, chunk.nested, count)
         weights = None
         if (name := self.column_named.get(self.roles.weight or "")) is not None:
-            self.columns.kinds[name] = Kind.NUMBER
-            self.columns.study(name, column_of(fields, name))
-            values, unread = self.columns.read(name, column_of(fields, name), strictly=True)
-            weights = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            causes |= unread
+            weights = self._floats(fields, name, causes)
+        earlier = {name: self._floats(fields, name, causes) for name in sorted(self.added_earlier)}
         times = None
         if self.joiner:
             keys, cells = (self._cells(fields, name, count) for name in self.roles.names[:2])
@@ -139,18 +156,31 @@ class EventReader:
         else:
             labels, defaulted, unusable = self._labels(fields, count)
         causes |= unusable
-        if isinstance(self.reader, DelimitedReader):
-            causes |= self.reader.non_events(chunk)
+        if self.reader.format == "csv":
+            causes |= self.csv.non_events(chunk)
 
-        unparsed = np.array([bad.line for bad in chunk.bad], np.int64)
-        positions = self.rows_read + np.arange(count) + np.searchsorted(unparsed, chunk.lines)
-        self.rows_read += count + len(unparsed)
-        events = Events(Rows.of(chunk, positions, defaulted), features, labels, weights, times)
+        positions = np.arange(self.rows_read, self.rows_read + count)
+        if chunk.bad:
+            positions += np.searchsorted([bad.line for bad in chunk.bad], chunk.lines)
+        self.rows_read += count + len(chunk.bad)
+        rows = Rows.of(chunk, positions, defaulted, earlier)
+        events = Events(rows, features, labels, weights, times)
         bad_rows = chunk.bad + [events.rows.bad_row(row, cause) for row, cause in causes.items()]
         for bad in sorted(bad_rows, key=lambda bad: bad.line):
             self.reject(bad)
         events = events.take(np.delete(np.arange(count), list(causes))) if causes else events
         return self.joiner.mature(events) if self.joiner else events
+
+    def _floats(self, fields: pa.Table, column: str, causes: dict[int, str]) -> NDArray[Any]:
+        """Adds to `causes`."""
+        cells = column_of(fields, column)
+        is_flag = column in self.added_earlier and column.endswith("synthetic")
+        self.columns.kinds[column] = Kind.FLAG if is_flag else Kind.NUMBER
+        self.columns.study(column, cells)
+        values, unread = self.columns.read(column, cells, strictly=True)
+        causes |= unread
+        floats: NDArray[Any] = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return floats
 
     def _cells(self, fields: pa.Table, name: str, count: int) -> pa.Array:
         column = self.column_named.get(name)
@@ -172,6 +202,8 @@ class EventReader:
     def _features(
         self, fields: pa.Table, nested: frozenset[str], count: int
     ) -> tuple[pa.Table, dict[int, str]]:
+        if not self.roles.reads_features:
+            return pa.table({_PLACEHOLDER: pa.nulls(count)}), {}
         given_name = {column: name for name, column in self.column_named.items()}
         names = {column: given_name.get(column, column) for column in fields.column_names}
         # Where an object is null, it stands beside its own fields as a column.
@@ -179,7 +211,9 @@ class EventReader:
         present = {name for column, name in names.items() if column not in objects}
         studied = {}
         for column, name in names.items():
-            if self.roles.is_read(name, present) and not self._is_joined_time(name):
+            if column in self.added_earlier:
+                self.unused[name] = "added by an earlier run"
+            elif self.roles.is_read(name, present) and not self._is_joined_time(name):
                 studied[name] = column, column_of(fields, column)
                 is_category = self.roles.choice.categorical.covers(name, present)
                 self._study(name, *studied[name], column in nested, is_category)
@@ -195,8 +229,20 @@ class EventReader:
             elif kind is not None:
                 features[name], unread = self.columns.read(column, cells)
                 causes = unread | causes
+                if self.roles.synthesises:
+                    self.columns.study_style(column, cells)
         self.has_features |= bool(features)
+        if self.reader.format == "csv":
+            self._narrow([column for n, (column, _) in studied.items() if n not in self.unused])
         return pa.table(features or {_PLACEHOLDER: pa.nulls(count)}), causes
+
+    def _narrow(self, features: list[str]) -> None:
+        """Spare the reader the other columns from now on, and the text of plain numbers."""
+        others = self.roles.besides_features
+        self.reader.only = [*features, *others]
+        texts = {self.column_named.get(str(name)) for name in (*others, self.roles.choice.time)}
+        known = self.columns.plain_numbers()
+        self.csv.numbers = {n: known[n] for n in features if n in known and n not in texts}
 
     def _spells_dates(self, kind: Kind | None, cells: pa.Array) -> bool:
         """Numbers are left in their own unit, and the sampler reads timestamps itself."""
@@ -230,6 +276,8 @@ class EventReader:
         cells = self._cells(fields, self.roles.label, count)
         if pa.types.is_nested(cells.type):
             raise FileError(f"the label {column!r} holds nested values, which cannot be classes")
+        if not self.columns.given_missing and (whole := _plain_labels(cells)) is not None:
+            return whole, np.zeros(count, bool), {}
         encoded = cells.dictionary_encode(null_encoding="encode")
         codes, spellings = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
         given = [
@@ -252,3 +300,16 @@ class EventReader:
         if isinstance(label, str) and label[0] in "[{" and self.reader.format == "jsonl":
             return f"the label {label[:60]} is nested, and cannot be a class"
         return None
+
+
+def _plain_labels(cells: pa.Array) -> NDArray[Any] | None:
+    """Integers, flags and single digits need no second look."""
+    if cells.null_count:
+        return None
+    if pa.types.is_signed_integer(cells.type) or pa.types.is_boolean(cells.type):
+        labels: NDArray[Any] = cells.to_numpy(zero_copy_only=False)
+        return labels.view(np.int8) if labels.dtype == bool else labels
+    if is_text(cells.type) and pc.max(pc.binary_length(cells)).as_py() == 1:
+        digits = np.frombuffer(characters_of(cells), np.uint8) - ord("0")
+        return digits.view(np.int8) if len(digits) == len(cells) and digits.max() < 10 else None
+    return None

@@ -2,16 +2,18 @@
 
 import itertools
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_resample.events.records import flatten
 
-from .chunk import BadRow, Chunk, FileError, Format, check_column_names, wanted_columns
+from .chunk import BadRow, Chunk, FileError, Format, check_width, wanted_columns
+from .numerals import float_holds
 from .tables import column_from, to_json
 from .text_source import TextSource, split_lines
 
@@ -34,13 +36,13 @@ class JsonLinesReader:
 
     def chunks(self) -> Iterator[Chunk]:
         block = self._source.read_block()
-        if block.lstrip().startswith("["):
+        if block.lstrip().startswith(b"["):
             raise FileError(
                 "the file is a JSON array, not JSON Lines with an object on each line; "
                 "`jq -c '.[]'` converts it"
             )
         while True:
-            yield self._parse(split_lines(block), block.count("{"))
+            yield self._parse(split_lines(block), block.count(b"{"))
             if not (block := self._source.read_block()):
                 return
 
@@ -56,25 +58,44 @@ class JsonLinesReader:
                     numbers.append(number)
                     texts.append(text)
         self._next_line += len(lines)
-        cells, nested = self._table(records, self._names)
+        has_objects = braces > len(records) or self._flat_names
+        cells, nested = _table(records, self._names, () if has_objects else self.only)
         fields = None
-        if braces > len(records) or self._flat_names:
-            fields, nested = self._table(list(map(flatten, records)), self._flat_names)
+        if has_objects:
+            fields, nested = _table(list(map(flatten, records)), self._flat_names, self.only)
         starts = np.array(numbers, np.int64)
         return Chunk(starts, cells, pa.array(texts, pa.string()), bad, nested, fields)
 
-    def _table(self, records: list[Any], names: dict[str, Any]) -> tuple[pa.Table, frozenset[str]]:
-        """With a column for every name so far, and the names of those that hold nested values."""
-        for record in records:
-            names.update(record)
-        check_column_names(list(names))
-        columns, nested = dict.fromkeys(names, pa.nulls(len(records))), set()
-        for name in wanted_columns(names, self.only):
-            values = list(map(dict.get, records, itertools.repeat(name)))
-            columns[name] = column_from(values, types := set(map(type, values)) - {type(None)})
-            if types and types <= {dict, list}:
-                nested.add(name)
-        return pa.table(columns), frozenset(nested)
+
+def exact_table(texts: pa.Array, names: Iterable[str]) -> pa.Table:
+    """Lines that a reader has found good. A number that a float would change stays text."""
+    is_risky = pc.match_substring_regex(texts, r"\d[\d.]{16}|\d[eE][+-]?\d{3}|NaN|Infinity")
+    pairs = zip(texts.to_pylist(), is_risky.to_pylist(), strict=True)
+    records = [_decode_exactly(text) if risky else _decode(text) for text, risky in pairs]
+    return _table(records, dict.fromkeys(names), None)[0]
+
+
+def _float_or_digits(text: str) -> float | msgspec.Raw:
+    return float(text) if float_holds(text) else msgspec.Raw(text)
+
+
+_decode_exactly = json.JSONDecoder(parse_float=_float_or_digits).decode
+
+
+def _table(
+    records: list[Any], names: dict[str, Any], only: Collection[str] | None
+) -> tuple[pa.Table, frozenset[str]]:
+    """With a column for every name so far, and the names of those that hold nested values."""
+    for record in records:
+        names.update(record)
+    check_width(len(names))
+    columns, nested = dict.fromkeys(names, pa.nulls(len(records))), set()
+    for name in wanted_columns(names, only):
+        values = list(map(dict.get, records, itertools.repeat(name)))
+        columns[name] = column_from(values, types := set(map(type, values)) - {type(None)})
+        if types and types <= {dict, list}:
+            nested.add(name)
+    return pa.table(columns), frozenset(nested)
 
 
 def decode_record(text: str) -> dict[str, Any]:

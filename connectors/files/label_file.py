@@ -132,7 +132,7 @@ class LabelFile:
                 continue
             if record.get(label) in self.options.missing:
                 record[label] = None
-            elif lines and not keys_to(decode_record(lines[row].as_py()), column):
+            elif lines and record[label] is None and _lacks(lines[row].as_py(), column):
                 del record[label]  # absent means 1, and a table cannot tell that from null
             try:
                 key, time, verdict = join.read_label(record)
@@ -154,6 +154,10 @@ def find_labelled(
     events = find_input(source, str(join.key), options, outputs, files)
     labels.read(join, files, events, options)
     return events, join
+
+
+def _lacks(line: str, column: str | None) -> bool:
+    return "null" not in line or not keys_to(decode_record(line), column)
 
 
 def _named(join: LabelJoin, fields: pa.Table) -> pa.Table:
@@ -193,6 +197,5 @@ def _find_last_event(join: LabelJoin, events: Input, options: ReadOptions) -> No
         )
     roles = Roles(label=str(join.label), reads_features=False)
     with open_events(events, roles, options, lambda bad: None, join) as reader:
-        reader.reader.only = reader.roles.names
         for _ in reader.chunks():
             pass

@@ -17,10 +17,10 @@ from .chunk import (
     FileError,
     Format,
     ReadOptions,
-    check_column_names,
+    check_width,
     find_column,
 )
-from .csv_file import spell_rows
+from .csv_cells import spell_rows
 from .formats import format_in, reader_of
 from .jsonl_file import decode_record
 from .listing import Part
@@ -61,7 +61,7 @@ class Layout:
         names = self.names_for([field.name for field in fields])
         for name, field in zip(names, fields, strict=True):
             types[name] = common_type(types.get(name, pa.null()), field.type)
-        check_column_names(list(types))
+        check_width(len(types))
         header = self.header
         if self.format == "csv" and (new := list(types)[len(self.schema) :]):
             header += self.delimiter + spell_row(new, self.delimiter)

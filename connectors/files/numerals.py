@@ -1,9 +1,14 @@
 """Numbers as people write them: 1234.5, "1,234.5", "1.234,5", "$12.50", "(3.20)"."""
 
+from decimal import Decimal
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_resample.spelling import IDENTIFIER
+
+from .as_text import characters_of
 
 OTHER_MARK = {".": ",", ",": "."}
 
@@ -23,13 +28,18 @@ _REWRITES = [
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.*\d)-$", r"-\1"),
 ]
-LOST_IN_A_NUMBER = f"{IDENTIFIER}|{_SYMBOLS}"
+# A sign that only a phone number has, padding, a unit, or a code such as 12E5.
+_LOST_IN_A_NUMBER = rf"{IDENTIFIER}|{_SYMBOLS}|^\+|^[-(]?0\d|^-\d{{16,}}$|^\d+[eE]\d+$"
+_SURE_DIGITS = 15
 
 
 def parse_plain(text: pa.Array) -> pa.Array | None:
     """Integers or floats, if every cell is spelled as programs spell them."""
+    characters = bytes(characters_of(text))
+    if b"x" in characters or b"X" in characters:  # Arrow would read hexadecimal
+        return None
     # A cast that fails is slow, so a few cells go first.
-    for kind in (pa.int64(), pa.float64()):
+    for kind in (pa.int64(), pa.float64())[b"." in characters :]:
         try:
             text.slice(0, 32).cast(kind)
             return text.cast(kind)
@@ -38,15 +48,66 @@ def parse_plain(text: pa.Array) -> pa.Array | None:
     return None
 
 
+def parse_exact(text: pa.Array) -> pa.Array | None:
+    """The same, if a quick look at the bytes shows that no cell loses anything by it."""
+    characters = bytes(characters_of(text))
+    signs = characters.translate(None, b"0123456789.-")
+    has_bare_exponent = signs and len(signs) != characters.count(b"e-")
+    if not characters or has_bare_exponent or (numbers := parse_plain(text)) is None:
+        return None
+    bounds = np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
+    data, starts = np.frombuffer(characters + b"  ", np.uint8), bounds[:-1] - bounds[0]
+    lengths, is_negative = np.diff(bounds), data[starts] == ord("-")
+    starts, lengths = starts + is_negative, lengths - is_negative
+    if ((data[starts] == ord("0")) & (lengths > 1) & (data[starts + 1] != ord("."))).any():
+        return None
+    if (is_long := lengths > _SURE_DIGITS).any() and pa.types.is_integer(numbers.type):
+        return None
+    if signs:
+        is_long |= numbers.to_numpy(zero_copy_only=False) == 0
+    if is_long.any():
+        long = text.filter(is_long)
+        unusual = long.filter(pc.not_equal(long, numbers.filter(is_long).cast(pa.string())))
+        if pc.ascii_is_decimal(long).true_count or is_lost_in_numbers(unusual, "."):
+            return None
+    return numbers
+
+
+def is_lost_in_numbers(text: pa.Array, mark: str) -> bool:
+    """Whether any of these cells, which have no spaces round them, says more than its number."""
+    if pc.match_substring_regex(text, _LOST_IN_A_NUMBER).true_count:
+        return True
+    # Without decimals, digits in groups may as well be a phone number or an IP address.
+    is_grouped = pc.match_substring_regex(text, r"\d[ .]\d{3}[ .]\d").true_count
+    if is_grouped and not pc.match_substring(text, mark).true_count:
+        return True
+    long = text.filter(pc.match_substring_regex(text, r"\d.{15}|[eE][+-]?\d{3}"))
+    return not all(map(float_holds, _plainly(long, mark).drop_null().to_pylist()))
+
+
+def float_holds(number: str) -> bool:
+    """Whether the nearest float, written to as many digits, is this number again."""
+    value = float(number)
+    if repr(value) == number:
+        return True
+    exact = Decimal(number)
+    digits = len(exact.as_tuple().digits)
+    return exact in (Decimal(repr(value)), Decimal(f"{value:.{digits - 1}e}"))
+
+
 def parse(text: pa.Array, mark: str) -> pa.Array:
     """Read cells whose decimal mark is `mark`. One that is no such number becomes null."""
     swapped = text if mark == "." else _comma_as_point(text)
     if swapped is not None and (numbers := parse_plain(swapped)) is not None:
         return numbers
+    return parse_plain(_plainly(text, mark))
+
+
+def _plainly(text: pa.Array, mark: str) -> pa.Array:
     bare = undressed(text)
     valid = pc.if_else(fits(bare, mark), bare, None)
     digits = pc.replace_substring_regex(valid, rf"^\+|[{OTHER_MARK[mark]} ']", "")
-    return parse_plain(pc.replace_substring(digits, ",", "."))
+    return pc.replace_substring(digits, ",", ".")
 
 
 def _comma_as_point(text: pa.Array) -> pa.Array | None:

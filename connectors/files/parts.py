@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .chunk import BadRow, Chunk, FileError, Reader, ReadOptions, find_column, no_such_column
-from .csv_file import spell_rows
+from .csv_cells import spell_rows
 from .formats import reader_of
 from .lake import Lake
 from .layout import header_column, naming, spell_row
@@ -104,6 +104,7 @@ class CsvParts(PartsReader):
     def __init__(self, lake: Lake, column: str, options: ReadOptions) -> None:
         super().__init__(lake, column, options)
         self.names: list[str] = lake.layout.schema.names
+        self.numbers: Mapping[str, bool] = {}
         self.header, self.delimiter = lake.layout.header, lake.layout.delimiter
 
     def non_events(self, chunk: Chunk) -> dict[int, str]:
@@ -114,7 +115,8 @@ class CsvParts(PartsReader):
         width, delimiter = len(reader.names), self.delimiter
         names = self.layout.names_for(reader.names)
         keeps_text = reader.delimiter == delimiter and names == self.names[:width]
-        reader.only = self.only if keeps_text else None
+        if keeps_text:
+            reader.only, reader.numbers = self.only, self.numbers
         given = _by_layout(self, part)
         rest = [given.get(name) for name in self.names[width:]]
         for chunk in reader.chunks():
@@ -126,11 +128,13 @@ class CsvParts(PartsReader):
             elif rest:
                 texts = pc.binary_join_element_wise(texts, spell_row(rest, delimiter), delimiter)
             yield dataclasses.replace(chunk, cells=cells, texts=texts)
+            if keeps_text:
+                reader.only, reader.numbers = self.only, self.numbers
 
 
 class ParquetParts(PartsReader):
     def _fitted(self, reader: Any, part: Part) -> Iterator[Chunk]:
-        schema, reader.only = self.layout.schema, self.only
+        schema = self.layout.schema
         for chunk in reader.chunks():
             assert chunk.fields is not None
             names = [*chunk.fields.column_names, *part.partitions]
@@ -139,7 +143,7 @@ class ParquetParts(PartsReader):
                 raise no_such_column(self._column, names)
             columns = map(_widened, self._with_all_columns(chunk.cells, part), schema)
             cells = pa.table(list(columns), schema=schema)
-            yield dataclasses.replace(chunk, cells=cells, fields=flattened(cells))
+            yield Chunk(chunk.lines, cells, fields=flattened(cells))
 
 
 class JsonLinesParts(PartsReader):

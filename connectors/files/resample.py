@@ -112,8 +112,6 @@ class _Job:
         if not reads_features:
             roles = dataclasses.replace(roles, reads_features=False)
         with open_events(self.source, roles, self.options, lambda bad: None, self.join) as reader:
-            if not roles.reads_features:
-                reader.reader.only = reader.roles.names
             for events in reader:
                 order.add(events.labels)
 
@@ -133,13 +131,10 @@ class _Job:
             )
             format = self.output_format or reader.reader.format
             output = stack.enter_context(open_writer(self.destination, format, reader))
-            readers, chunks = [reader], iter(reader)
+            chunks = iter(reader)
             if treatment is Order.INTERLEAVED:
-                readers.append(stack.enter_context(self._open(lambda bad: None)))
-                chunks = interleaved(reader, readers[1], order)
-            if not sampler.reads_features and not output.needs_cells:
-                for each in readers:
-                    each.reader.only = each.roles.names
+                second = stack.enter_context(self._open(lambda bad: None))
+                chunks = interleaved(reader, second, order)
             run = Run(sampler, reader, output, self.prefix)
             for events in self._reporting(chunks, reader):
                 if counts:

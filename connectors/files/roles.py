@@ -21,6 +21,7 @@ class Roles:
     default_label: Any = None
     choice: FieldChoice = dataclasses.field(default_factory=FieldChoice)
     reads_features: bool = True
+    synthesises: bool = False
     joined_on: tuple[str, str] | None = None
     """The key and the time, where the labels come from another file."""
     also_read: tuple[Any, ...] = ()
@@ -36,14 +37,18 @@ class Roles:
             default_label=default_label,
             choice=sampler.field_choice,
             reads_features=sampler.reads_features,
+            synthesises=sampler.synthesises,
             also_read=sampler.field_choice.scores,
         )
 
     @property
     def names(self) -> list[Any]:
         """All must be in the file, or a mistyped `ignore` would let a leak through."""
-        own = [*(self.joined_on or [self.label]), *([] if self.weight is None else [self.weight])]
-        return [*own, *self.choice.names, *self.also_read]
+        return [*self.besides_features, *self.choice.names, *self.also_read]
+
+    @property
+    def besides_features(self) -> list[str]:
+        return [*(self.joined_on or [self.label]), *([] if self.weight is None else [self.weight])]
 
     def is_read(self, name: str, present: Container[Any]) -> bool:
         if name in (self.label, self.weight) or not self.reads_features:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -13,34 +12,45 @@ from numpy.typing import NDArray
 from stream_resample.events.frames import FrameTable
 from stream_resample.events.tables import Table
 
+from .as_text import json_objects
 from .chunk import BadRow, Chunk, Indexes
-from .tables import column_of, stack, to_json
+from .tables import column_of, columns_of, stack
 
-_CELL, _FEATURE = "cell:", "feature:"
+_CELL, _FEATURE, _EARLIER = "cell:", "feature:", "earlier:"
 
 
 class Rows(FrameTable):
-    """One Arrow table: each row's place, text and cells, and perhaps its features."""
+    """One Arrow table: each row's place, its text or else its cells, and perhaps its features."""
 
     def __init__(self, native: pa.Table) -> None:
         self.native = native
 
     @classmethod
-    def of(cls, chunk: Chunk, positions: Indexes, defaulted: NDArray[np.bool_]) -> Rows:
+    def of(
+        cls, chunk: Chunk, positions: Indexes, defaulted: Any, earlier: dict[str, NDArray[Any]]
+    ) -> Rows:
         """`positions` count the file's rows from 0. `defaulted` rows had no label of their own."""
         columns = {"line": chunk.lines, "position": positions, "defaulted": defaulted}
-        texts = {} if chunk.texts is None else {"text": chunk.texts}
-        return cls(pa.table(columns | texts | _prefixed(_CELL, chunk.cells)))
+        own = _prefixed(_CELL, chunk.cells) if chunk.texts is None else {"text": chunk.texts}
+        return cls(pa.table(columns | own | {_EARLIER + n: each for n, each in earlier.items()}))
+
+    def earlier(self, name: str) -> NDArray[Any]:
+        """A column that an earlier run added, as floats."""
+        values: NDArray[Any] = self[_EARLIER + name].to_numpy(zero_copy_only=False)
+        return values
 
     def with_features(self, features: pa.Table) -> Rows:
         return Rows(pa.table(_prefixed("", self.native) | _prefixed(_FEATURE, features)))
 
     @property
     def frame(self) -> Any:  # type: ignore[override]
+        import narwhals as nw
+
         return nw.from_native(self.native)
 
     @property
     def cells(self) -> pa.Table:
+        """For Parquet."""
         return self._under(_CELL)
 
     @property
@@ -59,12 +69,12 @@ class Rows(FrameTable):
         return Rows(_take(self.native, rows))
 
     def after(self, earlier: Table) -> Rows:
-        return Rows(stack(earlier.native, self.native))
+        return Rows(stack(earlier.native, self.native, exactly=self.texts is None))
 
     def bad_row(self, row: int, cause: str) -> BadRow:
         one = Rows(self.native.slice(row, 1))
-        text = to_json(one.cells.to_pylist()[0]) if one.texts is None else one.texts[0].as_py()
-        return BadRow(one["line"][0].as_py(), cause, text)
+        texts = json_objects(columns_of(one.cells)) if one.texts is None else one.texts
+        return BadRow(one["line"][0].as_py(), cause, texts[0].as_py())
 
     def _under(self, prefix: str) -> pa.Table:
         names = [name for name in self.native.column_names if name.startswith(prefix)]
@@ -93,7 +103,7 @@ class Events:
         given = [each.weights for each in (self, later) if each.weights is not None]
         return Events(
             later.rows.after(self.rows),
-            stack(self.features, later.features),
+            stack(self.features, later.features, exactly=False),
             np.concatenate([self.labels, later.labels]),
             np.concatenate(given) if given else None,
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,17 +12,16 @@ from stream_resample.errors import BadEventError
 from stream_resample.spelling import canonical_label
 
 from ..bad_events import around_bad_events
-from .chunk import FileError
+from .chunk import ADDED_COLUMNS, FileError
+from .edits import Edits
 from .events import EventReader
-from .output import Edits, Output
+from .output import Output
 from .rows import Events, Rows
 from .tables import as_table, column_of, common_type
 
 if TYPE_CHECKING:
     from stream_resample.sample import Batch
     from stream_resample.samplers.base import Sampler
-
-ADDED_COLUMNS = ("index", "weight", "log_odds_shift", "synthetic")
 
 
 class Run:
@@ -31,19 +30,17 @@ class Run:
         self._reader = reader
         self._output = output
         self._added = [prefix + name for name in ADDED_COLUMNS]
+        self._reads_features = sampler.reads_features
+        self._changes_features = sampler.synthesises and sampler.reads_features
         self.rows_written = 0
 
     def feed(self, events: Events) -> None:
-        if clashes := set(self._added) & set(events.rows.cells.column_names):
-            raise FileError(
-                f"the input already has a column {min(clashes)!r}; name the new columns with "
-                "--prefix, and --ignore any that an earlier run added"
-            )
+        self._check_names()
 
         def resample(span: range) -> None:
             part = events if len(span) == len(events) else events.take(np.array(span, np.int64))
-            features = self._with_named_columns(part.features)
-            rows = part.rows.with_features(features) if self._sampler.synthesises else part.rows
+            features = self._features(part)
+            rows = part.rows.with_features(features) if self._changes_features else part.rows
             self._write(
                 self._sampler.resample_many(features, part.labels, part.weights, originals=rows)
             )
@@ -57,8 +54,29 @@ class Run:
         if len(batch := self._sampler.flush()):
             self._write(batch)
 
-    def _with_named_columns(self, features: pa.Table) -> pa.Table:
+    @property
+    def _is_sample(self) -> bool:
+        """Whether the input has the added columns already, from an earlier run."""
+        return set(self._added) <= self._reader.added_earlier
+
+    def _check_names(self) -> None:
+        clashes = set(self._added) & set(self._reader.column_names)
+        weight = self._reader.roles.weight
+        if clashes and not self._is_sample:
+            raise FileError(
+                f"the input already has a column {min(clashes)!r}; name the new ones with --prefix"
+            )
+        if clashes and self._reader.column_named.get(weight or "") not in (None, self._added[1]):
+            raise FileError(
+                f"the input is a sample, with its weights in {self._added[1]!r}; leave out "
+                f"--weight, or pass --prefix to start anew from those in {weight!r}"
+            )
+
+    def _features(self, events: Events) -> Any:
         """The sampler refuses a name that it does not find, and the reader has checked them."""
+        if not self._reads_features:
+            return np.empty((len(events), 0))
+        features = events.features
         for name in self._sampler.field_choice.absent(features.column_names):
             features = features.append_column(str(name), pa.nulls(len(features)))
         return features
@@ -66,9 +84,8 @@ class Run:
     def _write(self, batch: Batch) -> None:
         assert batch.originals is not None
         rows = Rows(batch.originals.native)
-        shifts = pa.array(batch.log_odds_shift, mask=np.isnan(batch.log_odds_shift))
-        added = pa.table([rows["position"], batch.weight, shifts, batch.synthetic], self._added)
-        edits = self._default_labels(rows) | self._changes(batch, rows)
+        added, edits = self._added_columns(batch, rows), self._changes(batch, rows)
+        edits |= self._default_labels(rows)
         if joiner := self._reader.joiner:
             name, labels = self._reader.roles.label, joiner.as_column(batch.y)
             column = self._reader.column_named.get(name)
@@ -79,6 +96,17 @@ class Run:
         self._output.write(rows, edits, added)
         self.rows_written += len(batch)
 
+    def _added_columns(self, batch: Batch, rows: Rows) -> pa.Table:
+        """A sample of a sample stands for the first input, as if the two samplers were a chain."""
+        index, weight = rows["position"], batch.weight
+        shift, synthetic = batch.log_odds_shift, batch.synthetic
+        if self._is_sample:
+            earlier = [rows.earlier(name) for name in self._added]
+            index = pa.array(earlier[0], from_pandas=True).cast(pa.int64(), safe=False)
+            weight = weight if self._reader.roles.weight else weight * earlier[1]
+            shift, synthetic = shift + earlier[2], synthetic | (earlier[3] == 1)
+        return pa.table([index, weight, pa.array(shift, from_pandas=True), synthetic], self._added)
+
     def _default_labels(self, rows: Rows) -> Edits:
         if not rows["defaulted"].true_count:
             return {}
@@ -88,15 +116,17 @@ class Run:
 
     def _changes(self, batch: Batch, parents: Rows) -> Edits:
         """Only values that differ are rewritten, so ids and the rest keep their spelling."""
-        if not batch.synthetic.any():
+        if not (self._changes_features and batch.synthetic.any()):
             return {}
         made, given, edits = as_table(batch.X), parents.features, {}
         for name in set(made.column_names) & set(given.column_names):
             new, old = column_of(made, name), column_of(given, name)
             if new.equals(old) or pa.types.is_nested(new.type):
                 continue
+            new = new.dictionary_decode() if pa.types.is_dictionary(new.type) else new
             kind = common_type(new.type, old.type)
             differs = pc.not_equal(new.cast(kind, safe=False), old.cast(kind, safe=False))
             changed = pc.and_(differs.fill_null(True), pa.array(batch.synthetic))
+            changed = pc.and_not(changed, new.is_null(nan_is_null=True))
             edits[self._reader.column_named.get(name, name)] = pc.if_else(changed, new, None)
         return edits

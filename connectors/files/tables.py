@@ -1,16 +1,14 @@
 """Arrow helpers for columns whose type may change from one chunk to the next."""
 
+from contextlib import suppress
 from typing import Any
 
-import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
-_encoder = msgspec.json.Encoder(enc_hook=str)
+from .as_text import as_text, is_text, to_json
+from .chunk import FileError, distinct_names
 
-
-def to_json(value: Any) -> str:
-    return _encoder.encode(value).decode()
+__all__ = ["as_text", "is_text", "to_json"]
 
 
 def column_of(table: pa.Table, name: str) -> pa.Array:
@@ -18,43 +16,36 @@ def column_of(table: pa.Table, name: str) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string())
+def columns_of(table: pa.Table) -> dict[str, pa.Array]:
+    return {name: column_of(table, name) for name in table.column_names}
 
 
 def is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
-def as_text(column: pa.Array) -> pa.Array:
-    """Any column as strings: nested values as JSON, and bytes as base64."""
-    kind = column.type
-    is_bytes = kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind)
-    if is_bytes or pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
-        values = column.to_pylist()
-        texts = [None if value is None else to_json(value).strip('"') for value in values]
-        return pa.array(texts, pa.string())
-    return column.cast(pa.string())
-
-
 def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    """One that holds the values of both, except that a float holds no integer above 2**53."""
     if first == second or pa.types.is_null(second):
         return first
     if pa.types.is_null(first):
         return second
-    kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (first, second)]
-    if any(map(pa.types.is_decimal, kinds)) and any(map(pa.types.is_floating, kinds)):
-        return pa.string()  # neither holds the other's values
-    try:
-        schemas = [pa.schema({"": kind}) for kind in kinds]
+    both = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (first, second)]
+    if any(map(pa.types.is_floating, both)):
+        return pa.float64() if all(map(is_number, both)) else pa.string()
+    if pa.uint64() in both and any(map(pa.types.is_signed_integer, both)):
+        return pa.decimal128(20)
+    with suppress(pa.ArrowException):
+        schemas = [pa.schema({"": kind}) for kind in both]
         return pa.unify_schemas(schemas, promote_options="permissive").types[0]
-    except pa.ArrowException:
-        return pa.string()
+    return pa.string()
 
 
 def flattened(table: pa.Table) -> pa.Table:
+    """With the fields of structs as columns, under dotted names."""
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
+        table = table.rename_columns(distinct_names(table.column_names))
     return table
 
 
@@ -68,30 +59,28 @@ def widened(schema: pa.Schema, other: pa.Schema) -> pa.Schema:
     return pa.schema(types)
 
 
-def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Fit a table to a schema with wider types or more columns."""
+def conform(table: pa.Table, schema: pa.Schema, exactly: bool = True) -> pa.Table:
+    """Fit a table to a schema with wider types or more columns. A value that would change fails."""
     if table.schema == schema:
         return table
-    present = set(table.column_names)
-    columns = [
-        table.column(field.name).cast(field.type, safe=False)
-        if field.name in present
-        else pa.nulls(len(table), field.type)
-        for field in schema
-    ]
+    present, columns = columns_of(table), []
+    for field in schema:
+        column = present.get(field.name, pa.nulls(len(table), field.type))
+        try:
+            if is_text(field.type) and column.type != field.type:
+                column = as_text(column)
+            columns.append(column.cast(field.type, safe=exactly))
+        except pa.ArrowException as error:
+            raise FileError(
+                f"column {field.name!r} is {column.type} in some rows and {field.type} in others, "
+                f"and one type cannot hold both: {error}"
+            ) from None
     return pa.table(columns, schema=schema)
 
 
-def stack(upper: pa.Table, lower: pa.Table) -> pa.Table:
+def stack(upper: pa.Table, lower: pa.Table, exactly: bool = True) -> pa.Table:
     schema = widened(upper.schema, lower.schema)
-    return pa.concat_tables([conform(upper, schema), conform(lower, schema)])
-
-
-def overlay(column: pa.Array, edits: pa.Array) -> pa.Array:
-    """`column`, with the edits that are not null in place of its own values."""
-    is_flag = pa.types.is_boolean(column.type) and pa.types.is_integer(edits.type)
-    kind = column.type if is_flag else common_type(column.type, edits.type)
-    return pc.coalesce(edits.cast(kind, safe=False), column.cast(kind, safe=False))
+    return pa.concat_tables([conform(table, schema, exactly) for table in (upper, lower)])
 
 
 def column_from(values: list[Any], types: set[type]) -> pa.Array:

@@ -152,7 +152,7 @@ def test_columns_that_change_after_100_000_rows(suffix, cli):
         ("a,class\n1,legit\n2,fraud\n3,legit\n", "in.csv", "fraud", "choose from a, class"),
         (jsonl_text(ROWS), "in.jsonl", "frauds", "did you mean 'fraud'"),
         (jsonl_text(ROWS), "in.jsonl", "target", "no column is called 'target'"),
-        ("a,a,fraud\n1,2,0\n", "in.csv", "fraud", "two columns are called 'a'"),
+        ("a,fraud,fraud\n1,0,0\n", "in.csv", "fraud", "two columns are called 'fraud'"),
         (CLEAN + "Total,,9,9,9,,,,12\n", "in.csv", "fraud", "line 122: a totals row"),
         (CLEAN + CLEAN, "in.csv", "fraud", "line 122: the header is repeated"),
         ('[{"fraud": 1}]', "in.json", "fraud", "JSON array"),

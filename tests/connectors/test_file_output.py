@@ -28,6 +28,7 @@ from .tables import (
 
 ROWS = transactions()
 LABEL = ["--label", "fraud"]
+DECIMALS = {"amount": 2, "distance_km": 1}
 KEEP_ALL = ["--method", "class-weights"]
 
 
@@ -40,12 +41,13 @@ def like(model, cell):
     return float(cell)
 
 
-def assert_same(written, samples):
+def assert_same(written, samples, decimals=DECIMALS):
     assert [int(row["_index"]) for row in written] == [sample.index for sample in samples]
     for row, sample in zip(written, samples, strict=True):
         shift = None if math.isnan(sample.log_odds_shift) else sample.log_odds_shift
         added = [sample.index, sample.weight, shift, sample.synthetic]
         expected = sample.x | {"fraud": sample.y} | dict(zip(ADDED, added, strict=True))
+        expected |= {n: expected[n] and round(expected[n], d) for n, d in decimals.items()}
         assert list(row) == list(expected)
         assert {name: like(expected[name], row[name]) for name in row} == expected
 
@@ -63,7 +65,7 @@ def test_every_pair_of_formats_with_a_chain_and_lookahead(source, target, cli, s
     cli("file", save(ROWS, f"in.{source}"), "-o", f"out.{target}", *LABEL, *flags)
     samples = sample_in_python(build_sampler("enn|smote", lookahead=60, seed=1), ROWS)
     assert any(sample.synthetic for sample in samples)
-    assert_same(load(f"out.{target}"), samples)
+    assert_same(load(f"out.{target}"), samples, {} if source == "parquet" else DECIMALS)
 
 
 def test_rows_keep_their_spelling_and_new_numbers_follow_it(cli):
@@ -181,11 +183,43 @@ def test_column_options_match_in_any_case_and_refuse_typos(cli):
 
 
 def test_added_columns_never_overwrite_the_inputs(cli):
-    cli("file", save(ROWS, "in.csv"), "-o", "once.csv", *LABEL)
+    command = ["file", save([row | {"_weight": 2} for row in ROWS], "in.csv"), "-o", "out.csv"]
+    assert "--prefix" in cli(*command, *LABEL, fails=True).stderr
+    cli(*command, *LABEL, "--prefix", "sample_")
+    assert {"_weight", "sample_weight"} < load("out.csv")[0].keys()
+
+
+@pytest.mark.parametrize("source", FORMATS)
+@pytest.mark.parametrize("target", FORMATS)
+@pytest.mark.parametrize("method", ["random", "enn"])
+def test_a_sample_of_a_sample_stands_for_the_first_input(source, target, method, cli):
+    once, twice, flags = f"once.{source}", f"twice.{target}", [*LABEL, "--seed", 1]
+    cli("file", save(ROWS, "in.csv"), "-o", once, *flags, "--method", "random", "--keep", 0.7)
+    first = load(once)
+    budget = ["--majority-per-minority", 2] * (method == "random")
+    cli("file", once, "-o", twice, *flags, "--method", method, *budget)
+
+    options = {"majority_per_minority": 2} if budget else {}
+    kept = [ROWS[int(row["_index"])] for row in first]
+    second = sample_in_python(build_sampler(method, seed=1, **options), kept)
+    assert len(second) < len(first) < len(ROWS)
+    for row, sample in zip(load(twice), second, strict=True):
+        earlier = first[sample.index]
+        assert list(row) == list(earlier)
+        assert (int(row["_index"]), row["id"]) == (int(earlier["_index"]), earlier["id"])
+        assert float(row["_weight"]) == float(earlier["_weight"]) * sample.weight
+        shift = float(earlier["_log_odds_shift"]) + sample.log_odds_shift
+        assert like(0.0, row["_log_odds_shift"]) == (None if math.isnan(shift) else shift)
+
+
+def test_another_prefix_leaves_an_earlier_sample_as_it_is(cli):
+    cli("file", save(ROWS, "in.csv"), "-o", "once.csv", *LABEL, "--method", "smote")
     again = ["file", "once.csv", "-o", "twice.csv", *LABEL]
-    assert "--prefix" in cli(*again, fails=True).stderr
-    cli(*again, "--prefix", "again_")
-    assert {"_index", "again_index"} < load("twice.csv")[0].keys()
+    assert "leave out --weight" in cli(*again, "--weight", "card_age_days", fails=True).stderr
+    shown = cli(*again, "--prefix", "again_").stderr
+    assert "earlier run): _index, _weight, _log_odds_shift, _synthetic" in shown
+    once = load("once.csv")
+    assert all(row.items() > once[int(row["again_index"])].items() for row in load("twice.csv"))
 
 
 def test_a_sampler_can_go_on_to_a_second_file_unless_it_holds_rows(tmp_path):
