@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from stream_resample.errors import BadEventError, LimitError, ResampleError
+from stream_resample.errors import BadEventError, LimitError, ResampleError, SavedStateError
 from stream_resample.late_labels.join import LabelJoin
 from stream_resample.late_labels.keys import key_of
 from stream_resample.late_labels.times import NEVER, time_text
@@ -26,6 +26,7 @@ from .files.roles import Roles
 from .files.stores import Location, Place
 from .files.summary import FilesSummary
 from .kafka.errors import SkippedEventError, UnusableEventError
+from .kafka.settings import require_same_settings
 from .kafka.training.checkpoint import FileMark, Training, save_checkpoint
 from .kafka.training.learner import EventLearner
 from .kafka.training.opening import open_training
@@ -80,7 +81,7 @@ def train_file(
     reading = {"input": None, "label": label, "weight": weight}
     training = open_training(Path(checkpoint), sampler, model, reading, join and join.key)
     if join:
-        _recall_verdicts(training.files, join)
+        _go_on(training.files, join)
     if sampler.time is None and not is_pipe(events):
         events = _not_learned(training.files, events)
     # The model reads features, even if the sampler does not.
@@ -145,12 +146,20 @@ def _learn(
     return summary
 
 
-def _recall_verdicts(mark: FileMark, join: LabelJoin) -> None:
+def _go_on(mark: FileMark, join: LabelJoin) -> None:
     """An export of the newest labels lacks those that came while their events were immature."""
-    first = min((time for _, time, _ in join.verdicts_since(NEVER)), default=-NEVER)
+    rules = {name: join.rules[name] for name in ("wait", "default")}
+    try:
+        require_same_settings(mark.rules or rules, rules)
+    except SavedStateError as error:
+        raise FileError(f"{error}; restore them, or give a new --checkpoint") from None
+    mark.rules = rules
+    given = {(key, time) for key, time, _ in join.verdicts_since(NEVER)}
     for key, time, label in mark.verdicts:
-        if time < first:
+        if (key_of(key), time) not in given:
             join.add_verdict(key_of(key), time, label)
+    if mark.until is not None:
+        join.go_on_from(mark.until + join.wait)
 
 
 def _note_immature(mark: FileMark, join: LabelJoin) -> None:

@@ -20,12 +20,19 @@ if TYPE_CHECKING:
 
 
 @click.command("file")
-@click.option("-o", "--output", type=PATH, required=True, metavar="OUT", help="Where to write.")
+@click.option("-o", "--output", required=True, metavar="OUT", help="Where to write.")
 @file_options
 @click.option("--output-format", type=FORMATS, help="[default: from OUT's name, or as IN]")
 @click.option("--weight", metavar="COLUMN", help="The column of incoming weights.")
 @default_label_option
 @label_options("FILE")
+@click.option(
+    "--state",
+    type=PATH,
+    help="Go on from the last run, with the files that are new. OUT is then a new file, or a "
+    "folder such as samples/ that gets one from each run.",
+)
+@click.option("--flush", is_flag=True, help="With --state, hold back no event that can be judged.")
 @click.option("--prefix", default="_", show_default=True, help="Begins the added columns' names.")
 @click.option("--summary", "summary_path", type=PATH, help="Also write the summary here as JSON.")
 @click.option("-q", "--quiet", is_flag=True, help="Print no summary.")
@@ -41,6 +48,8 @@ def command(
     weight: str | None,
     default_label: Any,
     late: LateLabels | None,
+    state: str | None,
+    flush: bool,
     prefix: str,
     summary_path: str | None,
     quiet: bool,
@@ -69,6 +78,8 @@ def command(
             output_format=output_format,
             rejects=rejects,
             prefix=prefix,
+            state=state,
+            flush=flush,
             on_progress=lambda rows, share: show(f"{rows:,} rows", share),
             also_written=[summary_path],
         )

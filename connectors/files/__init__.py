@@ -4,7 +4,7 @@ A row's way: `opening` -> a reader in `csv_file`, `jsonl_file` or `parquet_file`
 has `columns` turn text into values -> the sampler, in `run` -> `output`.
 
 Of many files, `listing` and `lake` find those to read, `layout` has their columns, and `parts`
-reads them as one.
+reads them as one. `state` goes on from an earlier run.
 """
 
 from .chunk import BadRow, FileError, ReadOptions

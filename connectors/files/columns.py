@@ -3,6 +3,7 @@
 import enum
 import itertools
 import re
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,7 @@ _MISSING = [PYTHON_NONE] + [
     for letters in itertools.product(*({letter, letter.upper()} for letter in word))
 ]
 _TRUE, _FALSE = ["true", "1"], ["false", "0"]
+_LEARNED = ("_marks", "_mixed", "_styled_with_decimals")
 
 
 class Kind(enum.Enum):
@@ -68,6 +70,18 @@ class Columns:
         self._typed = typed
         self.given_missing = options.missing
         self._point_is_usual = point_is_usual
+
+    def capture(self) -> dict[str, Any]:
+        return {name.lstrip("_"): getattr(self, name) for name in _LEARNED} | {
+            "kinds": {name: kind.name for name, kind in self.kinds.items()},
+            "styles": {name: vars(style) for name, style in self.styles.items()},
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        vars(self).update({name: saved[name.lstrip("_")].copy() for name in _LEARNED})
+        self.kinds = {name: Kind[kind] for name, kind in saved["kinds"].items()}
+        for name, style in saved["styles"].items():
+            self.styles[name] = (FlagStyle if "true" in style else NumberStyle)(**style)
 
     def mark_of(self, name: str) -> str | None:
         """The column's decimal mark: as given, as its cells show, or as all other columns agree."""

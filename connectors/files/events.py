@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
 import itertools
 import math
@@ -41,6 +42,7 @@ from .time_cells import read_times
 OnBadRow = Callable[[BadRow], None]
 
 _PLACEHOLDER = ""  # an Arrow table needs a column to have a length
+_LEARNED = ("column_named", "column_names", "added_earlier", "unused", "has_features", "rows_read")
 _UNUSED_KINDS = {Kind.DATE: "a date or time", Kind.NESTED: "neither a number nor text"}
 
 
@@ -119,6 +121,18 @@ class EventReader:
                 records[0], shown = records[0] | shown | records[0], {}
                 yield from zip(itertools.repeat(events), itertools.count(start), records, labels)
 
+    def capture(self) -> dict[str, Any]:
+        """All that the rows so far have taught, for a later run."""
+        return {name: getattr(self, name) for name in _LEARNED} | {
+            "columns": self.columns.capture(),
+            "date_order": self._times.shown_order,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        vars(self).update({name: copy.copy(saved[name]) for name in _LEARNED})
+        self.columns.restore(saved["columns"])
+        self._times.shown_order = saved["date_order"]
+
     def reject(self, bad: BadRow) -> None:
         if self._on_bad_row is None:
             unit = "row" if self.reader.format == "parquet" else "line"
@@ -148,7 +162,7 @@ class EventReader:
         if (name := self.column_named.get(self.roles.weight or "")) is not None:
             weights = self._floats(fields, name, causes)
         earlier = {name: self._floats(fields, name, causes) for name in sorted(self.added_earlier)}
-        times = None
+        times = keys = None
         if self.joiner:
             keys, cells = (self._cells(fields, name, count) for name in self.roles.names[:2])
             labels, times, unusable = self.joiner.label(keys, cells)
@@ -164,7 +178,7 @@ class EventReader:
             positions += np.searchsorted([bad.line for bad in chunk.bad], chunk.lines)
         self.rows_read += count + len(chunk.bad)
         rows = Rows.of(chunk, positions, defaulted, earlier)
-        events = Events(rows, features, labels, weights, times)
+        events = Events(rows, features, labels, weights, times, keys)
         bad_rows = chunk.bad + [events.rows.bad_row(row, cause) for row, cause in causes.items()]
         for bad in sorted(bad_rows, key=lambda bad: bad.line):
             self.reject(bad)

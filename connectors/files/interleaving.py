@@ -10,14 +10,18 @@ from .rows import Events
 
 
 def interleaved(
-    first: Iterable[Events], second: Iterable[Events], order: LabelOrder
+    first: Iterable[Events],
+    second: Iterable[Events],
+    order: LabelOrder,
+    earlier: LabelOrder | None = None,
 ) -> Iterator[Events]:
     """Merge the majority of one reading with the minority of another, each in its own order.
 
-    Memory holds a chunk of each, however far apart the classes lie in the file.
+    Memory holds a chunk of each, however far apart the classes lie in the file. `order` may have
+    counted `earlier` events too.
     """
-    minority = int(order.sizes[order.protected].sum())
-    spacing = (int(order.sizes.sum()) + order.unlabelled - minority) / minority
+    minority, events = counts_of(order, earlier)
+    spacing = (events - minority) / minority
     rare = _side(second, order, True)
     waiting, passed, placed = next(rare), 0, 0
     for common in _side(first, order, False):
@@ -33,6 +37,15 @@ def interleaved(
         passed, placed = passed + len(common), placed + due
     yield waiting  # nothing, unless the file has changed since it was counted
     yield from rare
+
+
+def counts_of(order: LabelOrder, earlier: LabelOrder | None) -> tuple[int, int]:
+    """The minority events and all events that have come since."""
+    sizes, unlabelled = order.sizes.copy(), order.unlabelled
+    if earlier:
+        sizes[: len(earlier.sizes)] -= earlier.sizes
+        unlabelled -= earlier.unlabelled
+    return int(sizes[order.protected].sum()), int(sizes.sum()) + unlabelled
 
 
 def _side(chunks: Iterable[Events], order: LabelOrder, minority: bool) -> Iterator[Events]:

@@ -39,10 +39,13 @@ class JoinSummary:
     immature: int
     known_until: str
     labels: LabelCounts
+    are_carried: bool = False
+    """Whether the immature events wait for the next run."""
 
     def __str__(self) -> str:
+        fate = "kept for the next run" if self.are_carried else "left out"
         return (
-            f"{self.mature:,} events mature, {self.immature:,} immature and left out: the labels "
+            f"{self.mature:,} events mature, {self.immature:,} immature and {fate}: the labels "
             f"are known up to {self.known_until}\n{self.labels}"
         )
 
@@ -61,14 +64,19 @@ class Joiner:
         join = self.join
         times, untimed = read_times(cells, join.event_times, join.time)
         ids, causes = read_keys(keys, join.key)
-        rows, causes = np.arange(len(times)), untimed | causes
-        if causes:
-            rows = np.delete(rows, list(causes))
-            ids = [ids[row] for row in rows] if isinstance(ids, list) else ids[rows]
-        verdicts = join.verdicts_among(ids, times[rows])
+        if not (causes := untimed | causes):
+            return self.labels_of(ids, times), times, causes
+        rows = np.delete(np.arange(len(times)), list(causes))
+        ids = [ids[row] for row in rows] if isinstance(ids, list) else ids[rows]
         labels = np.full(len(times), join.default, np.int64 if self._is_whole else object)
-        labels[rows[list(verdicts)]] = list(verdicts.values())
+        labels[rows] = self.labels_of(ids, times[rows])
         return labels, times, causes
+
+    def labels_of(self, ids: NDArray[np.int64] | list[Key], times: Times) -> NDArray[Any]:
+        verdicts = self.join.verdicts_among(ids, times)
+        labels = np.full(len(times), self.join.default, np.int64 if self._is_whole else object)
+        labels[list(verdicts)] = list(verdicts.values())
+        return labels
 
     def mature(self, events: Events) -> Events:
         rows = np.flatnonzero(self.join.is_mature(events.times))
@@ -80,15 +88,17 @@ class Joiner:
         join = self.join
         counts = join.check(finished=True)
         if self._immature and not self._mature:
-            known = time_text(join.known_until) if join.known_until > NEVER else "no time"
             raise FileError(
                 f"none of {self._immature:,} events is mature: the first is from "
                 f"{time_text(join.first_event)}, the wait is {duration_text(join.wait / SECOND)}, "
-                f"and the labels are known up to {known}. Shorten --wait, or pass --as-of with "
-                "the time up to which the labels are complete"
+                f"and the labels are known up to {self.known_until}. Shorten --wait, or pass "
+                "--as-of with the time up to which the labels are complete"
             )
-        known = time_text(join.known_until)
-        self.summary = JoinSummary(self._mature, self._immature, known, counts)
+        self.summary = JoinSummary(self._mature, self._immature, self.known_until, counts)
+
+    @property
+    def known_until(self) -> str:
+        return time_text(self.join.known_until) if self.join.known_until > NEVER else "no time"
 
     def as_column(self, labels: Any) -> pa.Array:
         """Of one type, whichever classes a batch has."""

@@ -199,3 +199,4 @@ def _find_last_event(join: LabelJoin, events: Input, options: ReadOptions) -> No
     with open_events(events, roles, options, lambda bad: None, join) as reader:
         for _ in reader.chunks():
             pass
+    join.caught_up(join.last_event)  # which an earlier run may have had

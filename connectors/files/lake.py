@@ -25,12 +25,14 @@ class Lake:
     """Many files as one table. `parts` are to be read, and have their numbers as keys.
 
     `names` has those of earlier runs too. `passed_over` may hold data, so they are reported.
+    `novel` parts are the first with their columns.
     """
 
     parts: dict[int, Part]
     layout: Layout
     names: dict[int, str]
     passed_over: list[str]
+    novel: Collection[int] = ()
 
 
 Input = Location | Lake
@@ -65,18 +67,16 @@ def find_lake(
     parts, passed_over = _data_files(listed, column, options, outputs)
     layout, names = (earlier.layout, dict(earlier.names)) if earlier else (None, {})
     filled, samples = _surveyed(unread(parts), column, options, layout)
-    numbered, merged = {}, set()
+    numbered, novel = {}, dict[object, int]()
     for number, (part, own) in enumerate(filled, start=max(names, default=-1) + 1):
-        if (
-            kind := (id(own), *((k, type_of(v)) for k, v in part.partitions.items()))
-        ) not in merged:
-            merged.add(kind)
+        kind = id(own), *((name, type_of(value)) for name, value in part.partitions.items())
+        if novel.setdefault(kind, number) == number:
             with naming(part.place):
                 layout = (layout or _first(own)).with_part(part, own)
         numbered[number], names[number] = part, str(part.place)
     if layout is None:
         raise FileError(f"no file with data is in {shown(sources)}")
-    return Lake(numbered, layout, names, passed_over + samples)
+    return Lake(numbered, layout, names, passed_over + samples, set(novel.values()))
 
 
 def find_label_files(

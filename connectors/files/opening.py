@@ -104,8 +104,10 @@ def open_output(location: Location) -> Iterator[IO[bytes]]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
+    if names_folder(location):
+        raise FileError(f"{Place.of(location)} is a folder; name a file in it")
     if (place := Place.of(location)).store:
-        place.check_writable()
+        place.check_bucket()
         with tempfile.TemporaryDirectory() as folder:
             with open_output(draft := Path(folder, place.name)) as local:
                 yield local
@@ -114,8 +116,7 @@ def open_output(location: Location) -> Iterator[IO[bytes]]:
     path = Path(place.path)
     try:
         with ExitStack() as stack:
-            in_place = is_special(path) or path.is_dir()  # which then fails, before any work
-            target = path if in_place else stack.enter_context(replacing(path))
+            target = path if is_special(path) else stack.enter_context(replacing(path))
             stream: IO[bytes] = stack.enter_context(target.open("wb"))
             if codec := codec_of(path):
                 stream = stack.enter_context(pa.CompressedOutputStream(stream, codec))
@@ -130,6 +131,13 @@ def is_special(location: Location) -> bool:
     """Whether it is a pipe or a device, which can only be written in place."""
     path = Path(location)
     return location == STANDARD_STREAM or (path.exists() and not (path.is_file() or path.is_dir()))
+
+
+def names_folder(location: Location) -> bool:
+    """One that is there, or one that is yet to be made and ends in a slash."""
+    place = Place.of(location)
+    spelled = os.fspath(location).removesuffix(place.settings)
+    return spelled.endswith(("/", os.sep)) or place.is_folder()
 
 
 def scratch_folder(destination: Location) -> Path | None:

@@ -25,6 +25,7 @@ LINE_BITS = 40  # above them, a row's `line` has the number of its file
 MERGED_CELLS = 2**19
 MERGED_BYTES = 4 * 2**20
 MERGED_CHUNKS = 200
+ROWS_TO_LEARN_FROM = 100
 
 
 class PartsReader(abc.ABC):
@@ -41,22 +42,30 @@ class PartsReader(abc.ABC):
         self._size_read = 0.0
 
     def chunks(self) -> Iterator[Chunk]:
+        """A column's first chunk decides how it is read.
+
+        So that chunk ends with a file, as it would if a run with `--state` had ended there.
+        """
         run: list[Chunk] = []
-        fill = 0.0
-        for chunk in self._file_by_file():
+        fill, unlearned = 0.0, 0
+        for number, chunk in self._file_by_file():
             cells = chunk.cells
             share = max(
                 len(cells) * cells.num_columns / MERGED_CELLS,
                 cells.get_total_buffer_size() / MERGED_BYTES,
                 (len(chunk.bad) + 1) / MERGED_CHUNKS,
             )
-            if run and (fill + share > 1 or not self._may_follow(run, chunk)):
+            is_learned = unlearned >= ROWS_TO_LEARN_FROM
+            if run and (is_learned or fill + share > 1 or not self._may_follow(run, chunk)):
                 yield _merged(run)
-                run, fill = [], 0.0
+                run, fill, unlearned = [], 0.0, 0
             run.append(chunk)
             fill += share
+            if unlearned or number in self._lake.novel:
+                unlearned += len(chunk.lines)
         texts = None if self.format == "parquet" else pa.array([], pa.string())
-        yield _merged(run) if run else Chunk(np.arange(0), self.layout.schema.empty_table(), texts)
+        cells = self.layout.schema.empty_table()
+        yield _merged(run) if run else Chunk(np.arange(0), cells, texts, fields=flattened(cells))
 
     def share_read(self) -> float | None:
         return self._size_read / self._size if self._size else None
@@ -66,7 +75,7 @@ class PartsReader(abc.ABC):
         number, line = divmod(bad.line, 2**LINE_BITS)
         return dataclasses.replace(bad, line=line, file=self._lake.names[number])
 
-    def _file_by_file(self) -> Iterator[Chunk]:
+    def _file_by_file(self) -> Iterator[tuple[int, Chunk]]:
         parts, done = self._lake.parts, 0
         files = open_each([part.place.location for part in parts.values()])
         for number, part in parts.items():
@@ -77,7 +86,7 @@ class PartsReader(abc.ABC):
                     self.rows[number] += len(chunk.lines) + len(chunk.bad)
                     self._size_read = done + part.size * (reader.share_read() or 0)
                     bad = [dataclasses.replace(row, line=row.line + first) for row in chunk.bad]
-                    yield dataclasses.replace(chunk, lines=chunk.lines + first, bad=bad)
+                    yield number, dataclasses.replace(chunk, lines=chunk.lines + first, bad=bad)
             done += part.size
         files.close()
 
@@ -199,12 +208,19 @@ def _with_column(table: pa.Table, name: str, column: pa.Array) -> pa.Table:
     return table.append_column(name, column) if table.num_columns else pa.table({name: column})
 
 
+def widened_to(cells: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With every column, and no value changed."""
+    own = dict(zip(cells.column_names, cells.columns, strict=True))
+    columns = [_widened(own.get(field.name, pa.nulls(len(cells))), field) for field in schema]
+    return pa.table(columns, schema=schema)
+
+
 def _widened(column: Any, field: pa.Field) -> Any:
     if column.type == field.type:
         return column
     try:
         if is_text(field.type):
-            column = as_text(pa.chunked_array(column).combine_chunks())
+            column = as_text(pa.table({"": column})[""].combine_chunks())
         return column.cast(field.type)
     except pa.ArrowException as error:
         raise FileError(

@@ -42,6 +42,12 @@ class Rows(FrameTable):
     def with_features(self, features: pa.Table) -> Rows:
         return Rows(pa.table(_prefixed("", self.native) | _prefixed(_FEATURE, features)))
 
+    def with_cells(self, cells: pa.Table) -> Rows:
+        return Rows(pa.table(_prefixed("", self.native) | _prefixed(_CELL, cells)))
+
+    def with_texts(self, texts: pa.Array) -> Rows:
+        return Rows(pa.table(_prefixed("", self.native) | {"text": texts}))
+
     @property
     def frame(self) -> Any:  # type: ignore[override]
         import narwhals as nw
@@ -90,6 +96,7 @@ class Events:
     labels: NDArray[Any]
     weights: NDArray[Any] | None
     times: NDArray[Any] | None = None  # where labels are joined
+    keys: pa.Array | None = None  # likewise
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -97,7 +104,8 @@ class Events:
     def take(self, rows: NDArray[Any]) -> Events:
         weights, times = (None if of is None else of[rows] for of in (self.weights, self.times))
         features = _take(self.features, rows)
-        return Events(self.rows.take(rows), features, self.labels[rows], weights, times)
+        keys = None if self.keys is None else self.keys.take(rows)
+        return Events(self.rows.take(rows), features, self.labels[rows], weights, times, keys)
 
     def then(self, later: Events) -> Events:
         given = [each.weights for each in (self, later) if each.weights is not None]

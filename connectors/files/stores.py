@@ -109,10 +109,8 @@ class Place:
     def not_found(self) -> OSError:
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
 
-    def check_writable(self) -> None:
-        """As far as a store can tell before any work is done."""
-        if self.is_folder():
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(self))
+    def check_bucket(self) -> None:
+        """An upload would fail only when all the work is done."""
         with suppress(OSError):  # a store may let us see one prefix only
             if Place("/", self.store, self.settings).info() is None:
                 raise FileError(f"{self} cannot be written, as there is no such bucket")

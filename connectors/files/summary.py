@@ -55,6 +55,40 @@ class FilesSummary:
         return text
 
 
+@dataclasses.dataclass(frozen=True)
+class StateSummary:
+    """`output` is None if the run wrote none. `copies` and `out_of_order` are of this run's files.
+
+    `held` events wait for their neighbours, and `held_up` ones behind an immature event.
+    """
+
+    run: int
+    output: str | None
+    read_before: int
+    copies: list[str]
+    out_of_order: list[str]
+    held: int
+    held_up: int
+
+    def __str__(self) -> str:
+        written = f"written to {printable(self.output)}" if self.output else "nothing to write"
+        lines = [f"Run {self.run}: {written}. The table and the labels count all runs."]
+        if self.read_before:
+            lines.append(f"Files that earlier runs had read: {self.read_before:,}.")
+        if self.copies:
+            lines.append(f"Not read, as copies of other files: {some_of(self.copies)}.")
+        if self.out_of_order:
+            lines.append(f"Read now, though they sort before others: {some_of(self.out_of_order)}.")
+        if self.held:
+            lines.append(f"{self.held:,} events are held for lookahead; --flush judges them.")
+        if self.held_up:
+            lines.append(
+                f"{self.held_up:,} mature events wait behind an immature one, to keep their "
+                "order; --flush lets them pass."
+            )
+        return "\n".join(lines)
+
+
 def some_of(files: list[str]) -> str:
     more = f" and {len(files) - 3:,} more" if len(files) > 3 else ""
     return ", ".join(map(printable, files[:3])) + more
@@ -75,6 +109,7 @@ class Summary:
     order: Order
     join: JoinSummary | None = None
     files: FilesSummary | None = None
+    state: StateSummary | None = None
 
     @classmethod
     def of(
@@ -119,7 +154,7 @@ class Summary:
         totals = [f"{self.rows_read:,} rows read", f"{self.rows_written:,} written"]
         totals += [f"{count:,} {what}" for what, count in asides.items() if count]
         lines = [text_table(["class", *_COUNTS], rows), "", ", ".join(totals)]
-        lines += [str(each) for each in (self.files, self.join) if each]
+        lines += [str(each) for each in (self.files, self.state, self.join) if each]
         if self.order in _EXPLANATIONS:
             lines.append(_EXPLANATIONS[self.order])
         if math.isfinite(self.prior):

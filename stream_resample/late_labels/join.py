@@ -8,25 +8,25 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_resample.durations import Duration, duration_seconds, duration_text
+from stream_resample.durations import Duration, duration_seconds
 from stream_resample.errors import BadEventError, SavedStateError, SettingsError
 from stream_resample.events.records import keys_to, value_at
 from stream_resample.events.values import shown
 from stream_resample.pipeline.saved.header import pack, unpack
 from stream_resample.spelling import canonical_label, label_identity
 
+from .checks import Check, Coverage
 from .counts import LabelCounts
 from .fields import absent, read_field, verdict_of
 from .keys import Key, key_of
-from .times import NEVER, SECOND, TimeReader, Times, time_text
-from .verdicts import UNMET, Verdict, Verdicts
+from .times import NEVER, SECOND, TimeReader, Times
+from .verdicts import Verdict, Verdicts
 
 CLOCK_SKEW = 300 * SECOND
 DAY = 86_400 * SECOND
 WIDEST_ZONE = 14 * 3600 * SECOND
-YEAR = 365 * 86_400  # seconds
-FEWEST_TO_JUDGE = 10
-FEWEST_TO_JUDGE_IN_A_STREAM = 30
+# These say which label an event gets, so they cannot change along a stream.
+_RULES = ("key", "time", "wait", "default", "label", "label_key", "label_time", "time_zone")
 
 
 class LabelJoin:
@@ -112,7 +112,15 @@ class LabelJoin:
         """The one spelling of each label so far."""
         self._codes = {label_identity(self.default): 0}
         self._verdicts = Verdicts(self.wait)
+        self._coverage = Coverage(self.wait)
         self._is_caught_up = False
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """The settings that must stay as they are from one run to the next."""
+        return {name: self.settings[name] for name in _RULES} | {
+            "wait": f"{self.wait / SECOND:.15g}s"
+        }
 
     def clone(self, **changes: Any) -> Self:
         """With the same settings, and no labels."""
@@ -154,6 +162,7 @@ class LabelJoin:
             settled.future += 1
         else:
             self.latest = max(self.latest, time)
+        self._coverage.add_label(time)
         if key is None or label is None:
             settled.blank += 1
             return
@@ -166,6 +175,19 @@ class LabelJoin:
     def go_on_from(self, matured_until: int) -> None:
         """For labels that are read again: those up to then may have met an earlier run's events."""
         self._verdicts.counted_until = max(self._verdicts.counted_until, matured_until)
+        self._coverage.passed_until = self._verdicts.counted_until - self.wait
+
+    def go_on_after(self, earlier: Self) -> None:
+        """For a new join: take over the labels of an earlier run, and how far its events came.
+
+        They may be added again, or corrected: a label replaces those of its key and time.
+        """
+        vars(self).update({name: getattr(earlier, name) for name in _SAVED})
+        self.known_until, self._is_caught_up = NEVER, False
+        for reader, other in zip(self._readers, earlier._readers, strict=True):
+            reader.shown_order, reader.zoned = other.shown_order, other.zoned
+        self._verdicts.recall(earlier._verdicts)
+        self._coverage = earlier._coverage
 
     def caught_up(self, until: int | None = None) -> None:
         """Say that the labels' source is read to its end. Only this makes events mature.
@@ -211,6 +233,7 @@ class LabelJoin:
         if not self.is_mature(time):
             return None
         self.matured_until = max(self.matured_until, time + self.wait)
+        self._coverage.add_event(time)
         return self.default if verdict is None else self.classes[verdict.code]
 
     def verdicts_among(self, keys: NDArray[np.int64] | list[Key], times: Times) -> dict[int, Any]:
@@ -221,7 +244,9 @@ class LabelJoin:
         if len(times):
             last = times.max(where=times <= self.present(self.event_times), initial=NEVER)
             self.note_events(int(times.min()), int(last))
-            latest = int(times.max(where=self.is_mature(times), initial=NEVER - self.wait))
+            is_mature = self.is_mature(times)
+            self._coverage.add_events(times, is_mature)
+            latest = int(times.max(where=is_mature, initial=NEVER - self.wait))
             self.matured_until = max(self.matured_until, latest + self.wait)
         rows = self._verdicts.rows_among(keys)
         found = [keys[row] for row in rows] if isinstance(keys, list) else keys[rows].tolist()
@@ -266,48 +291,45 @@ class LabelJoin:
         """Until the events are `finished`, labels past the last mature one are `waiting`."""
         return self._verdicts.counts(math.inf if finished else self.matured_until - self.wait)
 
-    def check(self, *, finished: bool = False, share: float = 1.0) -> LabelCounts:
-        """Raise if most labels match nothing or are too late. Give the counts.
+    def check(
+        self, *, finished: bool = False, goes_on: bool = False, share: float = 1.0
+    ) -> LabelCounts:
+        """Raise if the labels do not fit the events, as when most match nothing. Give the counts.
 
-        `share` is the part of all events that this join is shown.
+        With `goes_on`, a later run has more events. `share` is the part of all events that this
+        join is shown.
         """
-        counts, times = self.counts(finished=finished), self._verdicts.unmatched_times()
-        # Labels from before or after the events belong to other events, and prove nothing.
-        last = self.last_event + self.wait if finished else self.matured_until - self.wait
-        is_due = (times == NEVER) * finished | (self.first_event <= times) & (times <= last)
-        unmatched = float(is_due.sum())
-        if not finished:  # nor do about half of those in the first wait of a stream
-            unmatched -= (is_due & (times < self.first_event + self.wait)).sum() / 2
-        usable = counts.matched / (1 if share == 1 else share / 5)  # fraud is spread unevenly
-        unusable, limit = unmatched + counts.too_late, self.settings["max_unmatched"]
-        fewest = FEWEST_TO_JUDGE if finished else FEWEST_TO_JUDGE_IN_A_STREAM / share
-        is_most = unusable + usable >= fewest and unusable > limit * (unusable + usable)
-        is_all = finished and counts.read and not counts.matched and limit < 1
-        if (is_most or is_all) and self.last_event > NEVER:
-            raise SettingsError(self._advice(counts))
-        if (delay := counts.delays.get(0.5, 0)) < -max(YEAR, self.wait / SECOND) and limit < 1:
-            raise SettingsError(
-                f"most labels are dated {duration_text(-delay)} or more before their events, so "
-                "some times are misread; write them as ISO 8601, or else pass --max-unmatched 1"
-            )
+        counts = (
+            self._verdicts.counts(self.last_event) if goes_on else self.counts(finished=finished)
+        )
+        # With more to come, nothing is lost until the first event has gone out.
+        has_begun = self.matured_until > NEVER if goes_on else self.last_event > NEVER
+        if has_begun and self.settings["max_unmatched"] < 1:
+            check = Check(self._verdicts, counts, self.settings, self.first_event, self.last_event)
+            if finished:
+                check.at_end(goes_on, share, self._coverage)
+            else:
+                check.in_stream(self.matured_until - self.wait, share)
         return counts
 
     def to_bytes(self) -> bytes:
         """Settings and labels, in the format of a saved sampler, which runs no code."""
         state = {name: getattr(self, name) for name in _SAVED}
         readers = [[each.shown_order, each.zoned] for each in self._readers]
-        return pack({"join": [self.settings, state, readers, self._verdicts.capture()]})
+        parts = [self.settings, state, readers, self._verdicts.capture(), vars(self._coverage)]
+        return pack({"join": parts})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         if not (saved := unpack(data)[1].get("join")):
             raise SavedStateError("this is a saved sampler, not a saved LabelJoin")
-        settings, state, readers, verdicts = saved
+        settings, state, readers, verdicts, coverage = saved
         join = cls(**settings)
         vars(join).update(state)
         for reader, (order, zoned) in zip(join._readers, readers, strict=True):
             reader.shown_order, reader.zoned = order, zoned
         join._verdicts.restore(verdicts)
+        vars(join._coverage).update(coverage)
         return join
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -316,26 +338,6 @@ class LabelJoin:
     @property
     def _readers(self) -> Sequence[TimeReader]:
         return self.event_times, self.label_times
-
-    def _advice(self, counts: LabelCounts) -> str:
-        wait = duration_text(self.wait / SECOND)
-        if counts.too_late > counts.unmatched:
-            half = (
-                f", and half take over {duration_text(d)}" if (d := counts.delays.get(0.5)) else ""
-            )
-            cause = (
-                f"{counts.too_late:,} of {counts.read:,} labels are too late: the wait is {wait}"
-            )
-            check = f"{cause}{half}. Check --wait, --time and --label-time"
-        else:
-            stray = next((key for key, held in self._verdicts if held[0].delay == UNMET), None)
-            check = (
-                f"{counts.unmatched:,} of {counts.read:,} labels match no event, such as the key "
-                f"{shown(stray)}. Check that {self.label_key!r} among the labels holds the ids of "
-                f"{self.key!r}, spelled alike, and that they come within {wait} of the events, "
-                f"which run from {time_text(self.first_event)} to {time_text(self.last_event)}"
-            )
-        return f"{check}. If this is as it should be, pass --max-unmatched 1"
 
 
 _SAVED = (

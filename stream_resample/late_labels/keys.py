@@ -41,6 +41,12 @@ def key_of(value: Any) -> Key | None:
     raise ValueError(f"{shown(value)} is neither a number nor text")
 
 
+def unpadded(key: Key) -> int | None:
+    """The number that a spreadsheet would make of a key with leading zeros."""
+    is_padded = type(key) is str and key[0] == "0" and key.isdecimal() and len(key) < 100
+    return int(key) if is_padded else None
+
+
 def _from_text(text: str) -> Key | None:
     if len(text) > len("#n/a") and text[0] > "9":  # the usual id, quickly
         return text

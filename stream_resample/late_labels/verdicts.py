@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .counts import DELAY_QUANTILES, LabelCounts
-from .keys import Key
+from .keys import Key, unpadded
 from .times import NEVER, SECOND
 
 FORGOTTEN_DELAYS_KEPT = 10_000
 UNMET = 2**63 - 1
+RECALLED = -(2**62)  # the rank of a verdict from an earlier run
 _PACKED = struct.Struct("<qqI?q")
 
 
@@ -38,9 +39,13 @@ class Verdicts:
         self._wait = wait
         self._by_key: dict[Key, bytes] = {}  # packed, as objects would take nearly twice the memory
         self._whole_keys: NDArray[np.int64] | None = None
+        self._padded: dict[int, str] = {}  # the keys that have leading zeros, by their number
+        self.twins: dict[Key, Key] = {}
+        """For a key that has verdicts, an event's key that differs only in leading zeros."""
         self.settled = LabelCounts()
         """The counts that no held verdict shows."""
         self.counted_until = NEVER
+        self._has_recalled = False
         self._forgotten_delays = deque[int](maxlen=FORGOTTEN_DELAYS_KEPT)
 
     def __len__(self) -> int:
@@ -55,17 +60,32 @@ class Verdicts:
 
     def add(self, key: Key, verdict: Verdict) -> None:
         held = self._by_key.get(key, b"")
+        if held and self._has_recalled:
+            held = self._without_recalled(key, verdict)
+        if (number := unpadded(key)) is not None:
+            self._padded[number] = str(key)
         self._by_key[key], self._whole_keys = held + _packed(verdict), None
         if held and _PACKED.unpack(held[-_PACKED.size :])[:2] > (verdict.time, verdict.rank):
             self._store(key, sorted(self.of(key), key=lambda each: (each.time, each.rank)))
 
+    def recall(self, earlier: "Verdicts") -> None:
+        for key, history in earlier:
+            for verdict in history:
+                self.add(key, msgspec.structs.replace(verdict, rank=RECALLED))
+        self._has_recalled = True
+
     def rows_among(self, keys: NDArray[np.int64] | list[Key]) -> list[int]:
-        """The places of the keys that have verdicts."""
+        """The places of the keys that have verdicts, and of some that may be their twins."""
         if isinstance(keys, list):
-            held = self._by_key
-            return [row for row, key in enumerate(keys) if key in held]
+            held, padded = self._by_key, self._padded
+            return [
+                row
+                for row, key in enumerate(keys)
+                if key in held or key in padded or (type(key) is str and key[0] == "0")
+            ]
         if self._whole_keys is None:
-            whole = (key for key in self._by_key if isinstance(key, int) and abs(key) < 2**63)
+            known = (*self._by_key, *self._padded)
+            whole = (key for key in known if isinstance(key, int) and abs(key) < 2**63)
             self._whole_keys = np.sort(np.fromiter(whole, np.int64))
         if not len(self._whole_keys):
             return []
@@ -75,6 +95,8 @@ class Verdicts:
     def match(self, key: Key, time: int) -> Verdict | None:
         """The verdict that stands at the end of the wait, for an event of this key and time."""
         if key not in self._by_key:
+            if self._padded or (type(key) is str and key[0] == "0"):
+                self._note_twin(key)
             return None
         standing, history = None, self.of(key)
         for verdict in history:
@@ -90,6 +112,8 @@ class Verdicts:
         for key in [key for key, history in self if NEVER < history[-1].time < before]:
             self._forgotten_delays += self._count(self.of(key), self.settled, before)
             del self._by_key[key]
+            self.twins.pop(key, None)
+        self._padded = {n: key for n, key in self._padded.items() if key in self._by_key}
         self._whole_keys = None
 
     def counts(self, due: float) -> LabelCounts:
@@ -116,6 +140,19 @@ class Verdicts:
             self.add(key, Verdict(*fields))
         self.settled = LabelCounts(**state["settled"])
         self._forgotten_delays += state["delays"]
+
+    def _note_twin(self, key: Key) -> None:
+        number = key if isinstance(key, int) else unpadded(key)
+        if number is not None and (twin := self._padded.get(number, number)) in self._by_key:
+            self.twins[twin] = key
+
+    def _without_recalled(self, key: Key, new: Verdict) -> bytes:
+        """The key's verdicts but those that `new` replaces, whose place in the counts it takes."""
+        history = self.of(key)
+        for old in history:
+            if old.time == new.time:
+                new.delay, new.behind = old.delay, old.behind
+        return b"".join(_packed(v) for v in history if (v.time, v.rank) != (new.time, RECALLED))
 
     def _store(self, key: Key, history: list[Verdict]) -> None:
         self._by_key[key] = b"".join(map(_packed, history))

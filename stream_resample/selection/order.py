@@ -19,6 +19,7 @@ _FEWEST_EVENTS, _FEWEST_MINORITY = 100, 5
 
 # For each side: its runs of other sides' events, short and long, and where its last event was.
 _GAPS = np.dtype([("scattered", "i8"), ("runs", "i8"), ("next", "i8")])
+_TOTALS = ("arrived", "classes_seen", "has_majority", "role_changes")
 
 
 class LabelOrder:
@@ -104,6 +105,28 @@ class LabelOrder:
     def is_minority(self, y: Any) -> Array:
         """For labels that were added. An unlabelled event is not."""
         return np.append(self.protected, False)[self.labels.encode(labels_table(y))[0]]
+
+    def capture(self) -> dict[str, Any]:
+        balance = self._balance
+        records = {"classes": balance.classes, "gaps": self._gaps}
+        return {
+            "labels": list(self.labels.names),
+            "unlabelled": self.unlabelled,
+            "ever_sampled": self._ever_sampled.copy(),
+            "balance": {name: getattr(balance, name) for name in _TOTALS},
+        } | {key: {n: of[n].copy() for n in of.dtype.names or ()} for key, of in records.items()}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Into one that is new."""
+        self.labels.add(saved["labels"])
+        self.policy.describe(self.labels, self._balance)
+        self.unlabelled, self._ever_sampled = saved["unlabelled"], saved["ever_sampled"].copy()
+        self._gaps = enlarged(self._gaps, (len(self.labels.names),))
+        for name in _TOTALS:
+            setattr(self._balance, name, saved["balance"][name])
+        for key, records in (("classes", self._balance.classes), ("gaps", self._gaps)):
+            for name, values in saved[key].items():
+                records[name] = values
 
     def _note_gaps(self, sides: Array, start: int) -> None:
         sides = sides.astype(np.int32, copy=False)

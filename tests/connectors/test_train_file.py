@@ -88,6 +88,11 @@ def test_a_later_run_needs_only_the_new_labels_but_the_immature_events_too(cli):
     cli("train", "early.csv", *flags, "runs.ckpt")
     save(REPORTS[known:], "labels.csv")
     assert "as immature" in cli("train", "rest.csv", *flags, "runs.ckpt", fails=True).stderr
+    for change in (["--wait", "1h"], ["--default-label", -1]):
+        assert (
+            "have changed"
+            in cli("train", "in.csv", *flags, "runs.ckpt", *change, fails=True).stderr
+        )
     cli("train", "in.csv", *flags, "runs.ckpt")
     save(REPORTS, "labels.csv")
     cli("train", "in.csv", *flags, "once.ckpt")

@@ -32,6 +32,7 @@ class FileMark(msgspec.Struct):
     digests: list[str] = []
     immature_until: int | None = None  # the time of the last event that was left for later
     verdicts: list[tuple[str, int, Any]] = []  # that such events may have
+    rules: dict[str, Any] = {}  # of the join that labelled them
 
 
 @dataclass
