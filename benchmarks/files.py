@@ -22,7 +22,8 @@ import click
 
 OURS = [sys.executable, "-m", "stream_resample.connectors.cli"]
 PEER = [sys.executable, str(Path(__file__).with_name("file_peer.py"))]
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
+POOLS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS"]
+ONE_THREAD = dict.fromkeys(POOLS, "1")
 ENVIRONMENT = os.environ | ONE_THREAD | {"PYTHONDONTWRITEBYTECODE": ""}
 FORMATS = ("csv", "jsonl", "parquet")
 formats_option = click.option("--format", "formats", multiple=True, default=FORMATS)

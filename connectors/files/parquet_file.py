@@ -79,7 +79,8 @@ class ParquetReader:
         numbers = np.arange(self._rows_read + 1, self._rows_read + 1 + len(cells))
         self._rows_read += len(cells)
         kinds = zip(self._stored.items(), cells.schema.types, strict=True)
-        differing = {name: stored for (name, stored), kind in kinds if stored != kind}
+        # Arrow cannot always write views inside nested types.
+        differing = {n: t for (n, t), kind in kinds if t != kind and not pa.types.is_nested(t)}
         return Chunk(numbers, cells, fields=flattened(cells), stored_types=differing)
 
     def _open(self, **options: Any) -> pq.ParquetFile:

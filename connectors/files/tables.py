@@ -65,11 +65,12 @@ def conform(table: pa.Table, schema: pa.Schema, exactly: bool = True) -> pa.Tabl
         return table
     present, columns = columns_of(table), []
     for field in schema:
-        column = present.get(field.name, pa.nulls(len(table), field.type))
+        column = present[field.name] if field.name in present else pa.nulls(len(table), field.type)
         try:
-            if is_text(field.type) and column.type != field.type:
-                column = as_text(column)
-            columns.append(column.cast(field.type, safe=exactly))
+            if column.type != field.type:  # even a cast to its own type spoils a list of nulls
+                plain = as_text(column) if is_text(field.type) else column
+                column = plain.cast(field.type, safe=exactly)
+            columns.append(column)
         except pa.ArrowException as error:
             raise FileError(
                 f"column {field.name!r} is {column.type} in some rows and {field.type} in others, "
