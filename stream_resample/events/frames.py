@@ -39,7 +39,7 @@ class FrameTable(Table):
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def take(self, rows: Array) -> FrameTable:
-        if self.frame.implementation.is_pandas_like():  # much quicker than through narwhals
+        if not self.frame.implementation.is_polars():  # much quicker than through narwhals
             return self._holding(nw.from_native(self.frame.to_native().take(rows), eager_only=True))
         return self._holding(self.frame[rows] if len(rows) else self.frame.head(0))
 
@@ -58,11 +58,15 @@ class FrameTable(Table):
         return self.frame.to_numpy() if plain and names else None
 
     def columns(self) -> Mapping[Hashable, Column]:
-        return {
-            flat_name: column
-            for name, dtype in self.frame.schema.items()
-            for flat_name, column in _leaves(name, self.frame.get_column(name), dtype)
-        }
+        columns: dict[Hashable, Column] = {}
+        is_arrow = self.frame.implementation.is_pyarrow()
+        for name, dtype in self.frame.schema.items():
+            # Much quicker than through narwhals.
+            if is_arrow and (dtype.is_float() or dtype.is_integer()):
+                columns[name] = _ArrowNumbers(self.native.column(name))
+            else:
+                columns.update(_leaves(name, self.frame.get_column(name), dtype))
+        return columns
 
     def synthesised(self, rows: Array, changes: Changes) -> Table:
         if not changes.names:
@@ -149,6 +153,15 @@ def series_table(y: Any) -> SeriesTable:
     if not isinstance(series, nw.Series):
         raise BadEventError("label", f"needs a list, array or series, not {type(y).__name__}")
     return SeriesTable(series.alias("label").to_frame(), series.name)
+
+
+class _ArrowNumbers(Column):
+    def __init__(self, column: Any) -> None:
+        self._column = column
+
+    @functools.cached_property
+    def numbers(self) -> Array:  # type: ignore[override]
+        return self._column.to_numpy()  # type: ignore[no-any-return]
 
 
 class _SeriesColumn(Column):

@@ -17,6 +17,7 @@ from stream_resample.kernels.metric import TEXT
 from stream_resample.kernels.structs import Array
 
 _NAN = struct.pack("d", math.nan)
+_BLOCK_VALUES = 2**16
 
 
 class FeatureMatrix(NamedTuple):
@@ -39,11 +40,22 @@ def encode_table(encoder: FeatureEncoder, table: Table, learn: bool = True) -> F
             return _encode_records(encoder, table.rows(), learn)
         if learn:
             _admit_columns(encoder, columns)
-        by_field = np.empty((len(encoder.names), len(table)))
-        for name, place in encoder.columns.items():
-            known = name in columns
-            by_field[place] = _numbers(encoder, name, columns[name], learn) if known else math.nan
-        return FeatureMatrix(by_field.T, _times(encoder, columns, len(table)) if timed else None)
+        by_field = [
+            _numbers(encoder, name, columns[name], learn) if name in columns else None
+            for name in encoder.columns
+        ]
+        times = _times(encoder, columns, len(table)) if timed else None
+        return FeatureMatrix(_as_rows(by_field, len(table)), times)
+
+
+def _as_rows(by_field: list[Array | None], count: int) -> Array:
+    """In blocks that stay in the processor's cache while each field is written."""
+    rows, step = np.empty((count, len(by_field))), max(_BLOCK_VALUES // (len(by_field) or 1), 512)
+    for start in range(0, count, step):
+        block = slice(start, start + step)
+        for target, numbers in zip(rows[block].T, by_field, strict=True):
+            target[:] = math.nan if numbers is None else numbers[block]
+    return rows
 
 
 def _encode_records(
@@ -81,10 +93,10 @@ def _first_kind(column: Column) -> Kind:
     return next(filter(None, (read(value)[0] for value in column.distinct[0])), Kind.MISSING)
 
 
-def _numbers(encoder: FeatureEncoder, name: Hashable, column: Column, learn: bool) -> Any:
+def _numbers(encoder: FeatureEncoder, name: Hashable, column: Column, learn: bool) -> Array | None:
     field = encoder.fields[name]
     if column.is_time and not field.named:
-        return math.nan
+        return None
     if column.numbers is not None:
         if learn and name in encoder.openings:
             _note_opening(encoder, name, column.numbers)
@@ -97,7 +109,8 @@ def _numbers(encoder: FeatureEncoder, name: Hashable, column: Column, learn: boo
     except BadEventError as error:
         raise BadEventError(name, error.cause, int(np.argmax(places == len(readings)))) from None
     kinds, codes = zip(*readings, strict=True)
-    numbers, settled_at = np.array(codes)[places], 0
+    numbers: Array = np.array(codes)[places]
+    settled_at = 0
     if learn and name in encoder.openings:
         settled_at = _note_opening(encoder, name, numbers)
     if learn and encoder.fields[name].measurement and max(kinds) > Kind.NUMBER:

@@ -9,6 +9,7 @@ from stream_resample.kernels.arithmetic import log
 from stream_resample.kernels.balance import ClassBalance
 from stream_resample.kernels.chance import unit_interval
 from stream_resample.kernels.compiled import expanded, inlined
+from stream_resample.kernels.lanes import LANES
 from stream_resample.kernels.metric import FIELD, Metric, Points
 from stream_resample.kernels.reservoir import Reservoir
 from stream_resample.kernels.structs import (
@@ -19,10 +20,12 @@ from stream_resample.kernels.structs import (
     Rows,
     Singles,
     Struct,
+    aligned_singles,
     struct,
 )
 from stream_resample.kernels.window import NONE, Events, PagedWindow, pop_oldest, push
 
+_CANDIDATE_PAGES = 8
 # The decision to put one event out. A synthetic one has its first parent's position.
 EMISSION = np.dtype(
     [
@@ -31,7 +34,8 @@ EMISSION = np.dtype(
         ("keep_probability", "f8"),
         ("shift", "f8"),
         ("class_weight", "f8"),
-        ("synthetic", "i8"),
+        ("synthetic", "i4"),
+        ("dropped", "i4"),
         ("partner_position", "i8"),
         ("partner_index", "i8"),
     ],
@@ -75,6 +79,17 @@ class Found(Struct):
     squared: Singles
     slots: Ints
     count: int
+    # Scratch: a few pages with events that may belong in it, their lanes, and their distances.
+    pages: Ints
+    lanes: Ints
+    gaps: Singles
+
+
+def new_found(most: int) -> Found:
+    pages, lanes = np.zeros((2, _CANDIDATE_PAGES), np.int64)
+    squared, slots = np.zeros(most, np.float32), np.zeros(most, np.int64)
+    gaps = aligned_singles(_CANDIDATE_PAGES * LANES)
+    return Found(squared=squared, slots=slots, pages=pages, lanes=lanes, gaps=gaps)
 
 
 @struct
@@ -99,9 +114,7 @@ class Context(Struct):
     keep: float  # if not 0, the share of the majority to keep
     majority_total: int  # if not 0, the input was counted, and `places` of these are to be kept
     places: int
-    places_majority: bool  # False if only stored events need a point
-    fills_recent: bool
-    fills_stored: bool
+    reports_drops: bool  # then dropped events are emitted too, with their keep probabilities
 
     # The event being judged, and what its rule says about it.
     code: int
@@ -157,7 +170,7 @@ def emit(context: Context, position: int, code: int) -> Any:
     emission.keep_probability = context.keep_probability
     emission.shift = context.shift
     emission.class_weight = context.class_weight
-    emission.synthetic = False
+    emission.synthetic = emission.dropped = False
     emission.partner_position = emission.partner_index = NONE
     return emission
 

@@ -62,6 +62,15 @@ def _splat(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
 
 
+def _address(builder: Any, array: Any, start: Any) -> Any:
+    data = builder.extract_value(array, _DATA)
+    return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
+
+
+def _mask(builder: Any, lanes: Any) -> Any:
+    return builder.bitcast(builder.trunc(lanes, _BITS), ir.VectorType(ir.IntType(1), LANES))
+
+
 def _lanes_where(builder: Any, comparison: str, values: Any, bound: Any) -> Any:
     holds = builder.fcmp_ordered(comparison, values, _splat(builder, bound))
     return builder.zext(builder.bitcast(holds, _BITS), ir.IntType(64))
@@ -74,8 +83,7 @@ def splat(builder: Any, value: Any) -> Any:
 
 @_operation(_lanes(types.float32[::1], types.int64))
 def load(builder: Any, array: Any, start: Any) -> Any:
-    data = builder.extract_value(array, _DATA)
-    return builder.load(builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer()), align=4)
+    return builder.load(_address(builder, array, start), align=4)
 
 
 @_operation(_lanes(_lanes, _lanes))
@@ -111,10 +119,23 @@ def at_most(builder: Any, values: Any, bound: Any) -> Any:
     return _lanes_where(builder, "<=", values, bound)
 
 
+@_operation(types.void(types.float32[::1], types.int64, _lanes))
+def put(builder: Any, array: Any, start: Any, values: Any) -> Any:
+    builder.store(values, _address(builder, array, start), align=4)
+    return cgutils.voidptr_t(None)
+
+
+@_operation(_lanes(_lanes, _lanes, types.int64))
+def lesser(builder: Any, values: Any, others: Any, lanes: Any) -> Any:
+    """`values`, with `others` in those of `lanes` where they are less."""
+    is_less = builder.and_(builder.fcmp_ordered("<", others, values), _mask(builder, lanes))
+    return builder.select(is_less, others, values)
+
+
 @_operation(types.float32(_lanes, types.int64))
 def lowest(builder: Any, values: Any, lanes: Any) -> Any:
-    chosen = builder.bitcast(builder.trunc(lanes, _BITS), ir.VectorType(ir.IntType(1), LANES))
-    values = builder.select(chosen, values, _splat(builder, ir.FloatType()(float("inf"))))
+    infinity = _splat(builder, ir.FloatType()(float("inf")))
+    values = builder.select(_mask(builder, lanes), values, infinity)
     name = f"llvm.vector.reduce.fmin.v{LANES}f32"
     kind = ir.FunctionType(ir.FloatType(), [_VECTOR])
     reduce = cgutils.get_or_insert_function(builder.module, kind, name)

@@ -5,15 +5,20 @@ neighbours by position. A group is a class code or one of the constants below.
 """
 
 import math
+from typing import Any
 
 from stream_resample.kernels.compiled import compiled, inlined
 from stream_resample.kernels.context import Context, Found, own_point
 from stream_resample.kernels.lanes import (
+    ALL_LANES,
     LANES,
     at_most,
     below,
     first_lane,
+    lesser,
+    load,
     lowest,
+    put,
     splat,
     subtract,
 )
@@ -68,8 +73,8 @@ def search(
     reverse: bool,
 ) -> Found:
     found = context.found
-    found.count = 0
-    bound = math.inf
+    found.count = noted = 0
+    bound, least = math.inf, splat(math.inf)
     for code in range(len(window.queues)):
         page = window.queues[code].oldest if in_group(context, code, group) else NONE
         while page != NONE:
@@ -79,26 +84,48 @@ def search(
                 if reverse:
                     squared = subtract(splat(0.0), squared)
                 lanes &= at_most(squared, bound)
-                while lanes:
-                    least = lowest(squared, lanes)
-                    lane = first_lane(lanes & at_most(squared, least))
-                    slot = page * LANES + lane
-                    if window.events[slot].position != position:
-                        if not _insert(found, k, window, slot, least):
-                            break
-                        if found.count == k:
-                            bound = found.squared[k - 1]
-                    lanes &= at_most(squared, bound) & ~(1 << lane)
+                if lanes:
+                    found.pages[noted], found.lanes[noted] = page, lanes
+                    put(found.gaps, noted * LANES, squared)
+                    noted, least = noted + 1, lesser(least, squared, lanes)
+                if noted == len(found.pages):
+                    bound = _take_noted(found, k, window, position, noted, least)
+                    noted, least = 0, splat(math.inf)
             page = window.pages[page].newer
             if bound == 0 and page != NONE and not reverse:
                 last = window.events[found.slots[k - 1]].position
                 if window.events[page * LANES].position > last:
                     break  # k duplicates are found, and later ones would lose the tie
+    if noted:
+        _take_noted(found, k, window, position, noted, least)
     return found
 
 
 @inlined
-def _insert(found: Found, k: int, window: PagedWindow, slot: int, squared: float) -> bool:
+def _take_noted(
+    found: Found, k: int, window: PagedWindow, position: int, noted: int, least: Any
+) -> float:
+    """`least` is the nearest in each lane. The k-th of those rules out nearly all the others.
+
+    Returns the distance that an event must now come within.
+    """
+    left, limit = ALL_LANES, lowest(least, ALL_LANES)
+    for _ in range(min(k - (limit != 0), LANES)):  # one at zero may be the event itself
+        left ^= 1 << first_lane(left & at_most(least, limit))
+        limit = lowest(least, left)
+    for place in range(noted):
+        lanes = found.lanes[place] & at_most(load(found.gaps, place * LANES), limit)
+        while lanes:
+            lane = first_lane(lanes)
+            lanes &= lanes - 1
+            slot = found.pages[place] * LANES + lane
+            if window.events[slot].position != position:
+                _insert(found, k, window, slot, found.gaps[place * LANES + lane])
+    return found.squared[k - 1] if found.count == k else math.inf  # type: ignore[no-any-return]
+
+
+@inlined
+def _insert(found: Found, k: int, window: PagedWindow, slot: int, squared: float) -> None:
     place = found.count
     while place and (
         squared < found.squared[place - 1]
@@ -111,11 +138,9 @@ def _insert(found: Found, k: int, window: PagedWindow, slot: int, squared: float
             found.squared[place] = found.squared[place - 1]
             found.slots[place] = found.slots[place - 1]
         place -= 1
-    if place == k:
-        return False
-    found.squared[place], found.slots[place] = squared, slot
-    found.count = min(found.count + 1, k)
-    return True
+    if place < k:
+        found.squared[place], found.slots[place] = squared, slot
+        found.count = min(found.count + 1, k)
 
 
 @compiled

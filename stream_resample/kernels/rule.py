@@ -1,7 +1,5 @@
 """A method's own options and state, which its compiled steps are passed."""
 
-import functools
-import operator
 from typing import Any, ClassVar
 
 from stream_resample.kernels.context import Context
@@ -12,7 +10,9 @@ class Rule(Struct):
     """Subclass it with `@struct`. The methods run in Python, between runs of the loop."""
 
     saved: ClassVar[tuple[str, ...]] = ()
-    """The members that are state, by dotted path."""
+    """The members that are state."""
+    is_refitted: ClassVar[bool] = False
+    """Whether it needs its revisions even while the fields stay as they are."""
 
     def notes(self, width: int) -> int:
         """How many numbers are kept with each stored event, given the width of a raw row."""
@@ -20,6 +20,10 @@ class Rule(Struct):
 
     def resize(self, context: Context) -> None:
         """The windows have grown."""
+
+    def is_current(self, context: Context) -> bool:
+        """Whether the revision that is due can be skipped."""
+        return False
 
     def revise(self, context: Context, fields: Array) -> Array | None:
         """At each revision, given the inferred fields. Any that it returns are used instead."""
@@ -32,12 +36,11 @@ class Rule(Struct):
         """Offline, once every row is scored."""
 
     def capture(self) -> dict[str, Any]:
-        return {path: operator.attrgetter(path)(self) for path in self.saved}
+        return {name: getattr(self, name) for name in self.saved}
 
     def restore(self, tree: dict[str, Any]) -> None:
-        for path in self.saved:
-            *owners, name = path.split(".")
-            setattr(functools.reduce(getattr, owners, self), name, tree[path])
+        for name in self.saved:
+            setattr(self, name, tree[name])
 
 
 @struct

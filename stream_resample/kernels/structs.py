@@ -56,17 +56,17 @@ class _Reference:
     """An array or struct member: keeps the object alive and writes where it is."""
 
     def __init__(self, name: str, dtype: DTypeLike | None) -> None:
-        self.name = name
-        self.dtype = dtype
+        self.name, self._words = name, f"_{name}"
+        self.dtype = None if dtype is None else np.dtype(dtype)
 
     def __set__(self, owner: Struct, value: Any) -> None:
         if self.dtype is None:
             words = (int(value),)
         elif value.dtype == self.dtype and value.flags.c_contiguous:
-            words = (value.ctypes.data, *value.shape)
+            words = (value.__array_interface__["data"][0], *value.shape)
         else:
             raise TypeError(f"{self.name} must be a contiguous array of {self.dtype}")
-        getattr(owner, f"_{self.name}")[:] = words
+        getattr(owner, self._words)[:] = words
         # With no __get__ here, reads find the object in the instance at full speed. No call comes
         # between the two writes, so neither can Ctrl-C.
         owner.__dict__[self.name] = value
@@ -152,11 +152,16 @@ def _pointer(context: Any, builder: Any, base: Any, offset: int, kind: Any) -> A
 @imputils.lower_getattr_generic(StructType)  # type: ignore[untyped-decorator]
 def _get(context: Any, builder: Any, owner: StructType, base: Any, name: str) -> Any:
     def load(offset: int, kind: Any) -> Any:
-        return context.unpack_value(builder, kind, _pointer(context, builder, base, offset, kind))
+        """Only Python can point a member at another array or struct, and not during a call."""
+        value = builder.load(_pointer(context, builder, base, offset, kind))
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
 
     offset, kind = owner.members[name]
-    if not isinstance(kind, types.Array):
+    if isinstance(kind, StructType):
         return load(offset, kind)
+    if not isinstance(kind, types.Array):
+        return context.unpack_value(builder, kind, _pointer(context, builder, base, offset, kind))
     shape = [load(offset + 8 * (1 + axis), types.intp) for axis in range(kind.ndim)]
     itemsize = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
     strides = [itemsize]
@@ -164,7 +169,7 @@ def _get(context: Any, builder: Any, owner: StructType, base: Any, name: str) ->
         strides.insert(0, builder.mul(strides[0], length))
     # Built in registers: Numba's own way goes through memory, and is slow to compile.
     array = context.get_value_type(kind)(None)
-    data = builder.load(_pointer(context, builder, base, offset, types.CPointer(kind.dtype)))
+    data = load(offset, types.CPointer(kind.dtype))
     members = {
         "nitems": functools.reduce(builder.mul, shape),
         "itemsize": itemsize,

@@ -3,6 +3,7 @@
 import gc
 from typing import Any
 
+from llvmlite import binding as llvm
 from numba.core import caching, codegen, compiler
 
 # For closures, `with` blocks, array expressions and `literal_unroll`.
@@ -28,8 +29,11 @@ class _Assembled(codegen.JITCodeLibrary):  # type: ignore[misc]
     _optimize_functions = _Linked._optimize_functions
 
     def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        # Most loops are over two or three classes, and unrolled they are slower.
+        options.loop_unrolling = options.loop_interleaving = False
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _Compiler(compiler.Compiler):  # type: ignore[misc]

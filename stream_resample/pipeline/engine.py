@@ -18,12 +18,13 @@ from stream_resample.kernels.structs import Array
 from stream_resample.kernels.window import live_slots
 from stream_resample.options import Options
 from stream_resample.pipeline.loop import online_loop
-from stream_resample.pipeline.rule import Filled, RuleSpec
+from stream_resample.pipeline.rule import RuleSpec
 from stream_resample.pipeline.workspace import Decisions, Workspace, decisions_in, new_outbox
 from stream_resample.selection.strata import Budget
 
-_BLOCK_BYTES = 2**18  # of raw rows: a block stays in the processor's cache
+_BLOCK_BYTES = 2**19  # of raw rows that must be copied: they stay in the processor's cache
 _LONGEST_BLOCK = 16_384
+_NO_TIMES = np.zeros(0)
 
 
 class Engine(Workspace):
@@ -34,12 +35,10 @@ class Engine(Workspace):
         self.options, self.budget, context = options, budget, self.context
         context.reservoir = new_reservoir(options.window)
         context.inbox = Inbox(codes=np.zeros(0, np.int32))
+        self._bulk_inbox = Inbox()  # points into the arrays of the call in progress
         context.majority_per_minority, context.keep = budget.mix, budget.keep
         context.max_age, context.clock = options.max_age or math.inf, -math.inf
-        context.fills_recent = spec.recent is Filled.ON_ARRIVAL
-        context.fills_stored = spec.stored is Filled.ON_ARRIVAL
         reads = spec.encodes or spec.reads_one_number
-        context.places_majority = bool(spec.recent) or (reads and spec.grow is None)
         remembered = (options.window + LANES) * spec.select.remembers_scores
         context.scores = np.full(remembered, math.nan, np.float32)
         self.only_counts = not (reads or spec.grow or options.lookahead)
@@ -52,8 +51,7 @@ class Engine(Workspace):
     def run(self) -> Callable[[int], int]:
         """The loop, bound to this state."""
         spec = self.spec
-        loop = online_loop(spec.score, spec.select.online, spec.learn, spec.scores, spec.grow)
-        bound = entry_point(loop, self.context, spec.rule, 1)
+        bound = entry_point(online_loop(spec), self.context, spec.rule, 1)
         return functools.partial(bound, int(self.context), int(spec.rule))
 
     @functools.cached_property
@@ -70,28 +68,29 @@ class Engine(Workspace):
             return
         context.outbox = new_outbox(1, self._made_per_event, width, gathers=False)
         self._bulk = new_outbox(0, 0, width, gathers=True)
-        block = max(1, min(_LONGEST_BLOCK, _BLOCK_BYTES // (8 * width or 1)))
         context.inbox = Inbox(
-            codes=np.zeros(block, np.int32),
-            indexes=np.zeros(block, np.int64),
-            times=np.full(block, math.nan),
-            rows=np.full((block, width), math.nan),
+            codes=np.zeros(1, np.int32),
+            indexes=np.zeros(1, np.int64),
+            times=np.full(1, math.nan),
+            rows=np.full((1, width), math.nan),
         )
 
     def feed(self, codes: Array, indexes: Array, matrix: FeatureMatrix | None) -> Decisions:
         """Run any number of events through the loop. The next call overwrites the decisions."""
-        inbox, start = self.context.inbox, 0
+        context, inbox, start = self.context, self._bulk_inbox, 0
+        width = len(context.fields)
+        rows, times = matrix or (np.zeros((len(codes), 0)), None)
+        is_usable = rows.dtype == np.float64 and rows.flags.c_contiguous and rows.shape[1] == width
+        longest = _LONGEST_BLOCK if is_usable else _BLOCK_BYTES // (8 * width + 32) + 1
         with self._gathering(len(codes)):
             while start < len(codes):
-                until_revision = self.next_revision - self.context.balance.arrived
-                count = min(len(inbox.codes), len(codes) - start, until_revision)
+                until_revision = self.next_revision - context.balance.arrived
+                count = min(longest, len(codes) - start, until_revision)
                 block = slice(start, start + count)
-                inbox.codes[:count] = codes[block]
-                if matrix is not None:
-                    inbox.indexes[:count] = indexes[block]
-                    inbox.rows[:count, : matrix.rows.shape[1]] = matrix.rows[block]
-                    if matrix.times is not None:
-                        inbox.times[:count] = matrix.times[block]
+                inbox.codes = np.ascontiguousarray(codes[block], np.int32)
+                inbox.indexes = np.ascontiguousarray(indexes[block], np.int64)
+                inbox.rows = rows[block] if is_usable else _widened(rows[block], width)
+                inbox.times = _NO_TIMES if times is None else times[block].astype(np.float64)
                 self.run(count)
                 if count == until_revision:
                     self.revise()
@@ -106,17 +105,19 @@ class Engine(Workspace):
         return decisions_in(self._bulk)
 
     def revise(self) -> None:
-        """Fit the metric to the reservoir. Revisions thin out as the stream goes on."""
-        context, rule, fields = self.context, self.spec.rule, self.inferred_fields()
-        if (revised := rule.revise(context, fields)) is not None:
-            self.use_fields(revised)
-        elif differ(context.fields, fields):
-            self.use_fields(fields)
-        rule.revised(context)
-        arrived = context.balance.arrived
-        self.next_revision = arrived + min(
-            max(arrived // self.spec.revision_pace, 1), self._revision_interval
-        )
+        """Fit the metric to the reservoir. Revisions thin out, the more so if nothing changes."""
+        context, rule, is_settled = self.context, self.spec.rule, False
+        if not rule.is_current(context):
+            fields = self.inferred_fields()
+            if (revised := rule.revise(context, fields)) is not None:
+                self.use_fields(revised)
+            elif differ(context.fields, fields):
+                self.use_fields(fields)
+            else:
+                is_settled = not rule.is_refitted
+            rule.revised(context)
+        arrived, longest = context.balance.arrived, self._revision_interval * (1 + 2 * is_settled)
+        self.next_revision = arrived + min(max(arrived // self.spec.revision_pace, 1), longest)
 
     def inferred_fields(self) -> Array:
         reservoir = self.context.reservoir
@@ -141,13 +142,20 @@ class Engine(Workspace):
     @contextlib.contextmanager
     def _gathering(self, real: int) -> Iterator[None]:
         """Send the loop's output to one large outbox, which is reused while its size suits."""
-        context, single, made = self.context, self.context.outbox, real * self._made_per_event
+        context, made = self.context, real * self._made_per_event
+        single = context.inbox, context.outbox
         room, made_room = len(self._bulk.emissions), len(self._bulk.made_rows)
         if not real + made < room <= max(4 * (real + made), _LONGEST_BLOCK) or made >= made_room:
             self._bulk = new_outbox(real, made, len(context.fields), gathers=True)
         self._bulk.count = self._bulk.made_count = 0
-        context.outbox = self._bulk
         try:
+            context.inbox, context.outbox = self._bulk_inbox, self._bulk
             yield
         finally:
-            context.outbox = single
+            context.inbox, context.outbox, self._bulk_inbox = *single, Inbox()
+
+
+def _widened(rows: Array, width: int) -> Array:
+    wide = np.empty((len(rows), width))
+    wide[:, : rows.shape[1]], wide[:, rows.shape[1] :] = rows, math.nan
+    return wide

@@ -51,7 +51,7 @@ class Intake(NamedTuple):
 def take_in(X: Any, y: Any, w: Any, labels: Labels, start: int, originals: Any = None) -> Intake:
     features, label_column = features_table(X), labels_table(y)
     if originals is not None and not isinstance(originals, Table):
-        originals = ListTable(originals)
+        originals = ListTable(list(originals))
     for name, column in (("label", label_column), ("original", originals)):
         if column is not None and len(column) != len(features):
             raise BadEventError(name, f"got {len(column)} {name}s for {len(features)} events")

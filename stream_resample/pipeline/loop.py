@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from stream_resample.kernels.balance import count_verdict
 from stream_resample.kernels.compiled import inlined, kernel
@@ -22,19 +22,50 @@ from stream_resample.kernels.metric import place
 from stream_resample.kernels.reservoir import offer
 from stream_resample.kernels.structs import Array
 from stream_resample.kernels.window import oldest_slot, pop_oldest
-from stream_resample.pipeline.rule import Grow, Learn, Score, Side
+from stream_resample.pipeline.rule import Filled, Grow, Learn, RuleSpec, Score, Side
 from stream_resample.selection.roles import count_arrival
 from stream_resample.selection.synthesis import make_owed, owe_shortfall
 
 
-@functools.cache
-def online_loop(
-    score: Score, select: Callable[..., bool], learn: Learn, scores: Side, grow: Grow | None
-) -> Callable[[Context, Any, int], int]:
+class _Needs(NamedTuple):
+    """What a method needs of the loop. The rest is not compiled."""
+
+    scores_majority: bool
+    scores_minority: bool
+    reads_rows: bool
+    reads_majority: bool  # False if only stored events need their rows
+    places: bool
+    has_recent: bool
+    fills_recent: bool
+    fills_stored: bool
+    remembers_scores: bool
+
+
+def online_loop(spec: RuleSpec) -> Callable[[Context, Any, int], int]:
     """`loop(context, rule, count)` takes `count` events from the inbox, or with a negative count
     judges that many pending ones. It returns the number of events put in the outbox.
     """
-    scores_majority, scores_minority = Side.MAJORITY in scores, Side.MINORITY in scores
+    reads_rows = spec.encodes or spec.reads_one_number
+    needs = _Needs(
+        Side.MAJORITY in spec.scores,
+        Side.MINORITY in spec.scores,
+        reads_rows,
+        bool(spec.recent) or (reads_rows and spec.grow is None),
+        spec.neighbours > 0 and not spec.places_own_point,
+        bool(spec.recent),
+        spec.recent is Filled.ON_ARRIVAL,
+        spec.stored is Filled.ON_ARRIVAL,
+        spec.select.remembers_scores,
+    )
+    return _online_loop(spec.score, spec.select.online, spec.learn, spec.grow, needs)
+
+
+@functools.cache
+def _online_loop(
+    score: Score, select: Callable[..., bool], learn: Learn, grow: Grow | None, needs: _Needs
+) -> Callable[[Context, Any, int], int]:
+    scores_majority, scores_minority, reads_rows, reads_majority, places = needs[:5]
+    has_recent, fills_recent, fills_stored, remembers_scores = needs[5:]
     synthesises = grow is not None
 
     def loop(context: Context, rule: Any, count: int) -> int:
@@ -43,22 +74,38 @@ def online_loop(
             context.outbox.count = context.outbox.made_count = 0
         for row in range(abs(count)):
             if count > 0:
-                _admit(context, row)
+                position = balance.arrived
+                is_minority = _admit(context, row)
+                if reads_rows:
+                    is_needed = reads_majority or is_minority
+                    _take_row(context, row, position, is_needed)
+                    if places and is_needed:
+                        _place_pending(context, position)
+                if fills_recent:
+                    remember(context, position)
+                if fills_stored and is_minority:
+                    store(context, position)
             if count < 0 or balance.arrived - balance.judged > context.lookahead:
-                _take_next(context)
+                event = context.pending.events[pending_slot(context, balance.judged)]
+                begin_verdict(context, event.position, event.code)
+                if remembers_scores:
+                    context.scores[balance.cursor] = math.nan
+                if has_recent:
+                    _slide_window(context, event)
                 is_scored = scores_minority if context.protected else scores_majority
                 value = score(context, rule) if is_scored else math.nan
                 kept = select(context, rule, value)
                 learn(context, rule, value)
-                if kept:
-                    emit(context, context.position, context.code)
+                if kept or context.reports_drops:
+                    emit(context, context.position, context.code).dropped = not kept
                 count_verdict(balance, context.code, kept)
                 if synthesises:
                     owe_shortfall(context, rule)
                     make_owed(context, rule, grow)
         return context.outbox.count
 
-    loop.__name__ = f"loop_{scores.value}"  # cached kernels that differ must differ in name
+    # Cached kernels that differ must differ in name.
+    loop.__name__ = "loop_" + "".join(str(int(need)) for need in needs)
     return kernel(loop, score, select, learn, *filter(None, [grow]))
 
 
@@ -85,45 +132,44 @@ def offline_loop(score: Score, learn: Learn, grow: Grow | None) -> Callable[...,
 
 
 @inlined
-def _admit(context: Context, row: int) -> None:
-    inbox, pending, balance = context.inbox, context.pending, context.balance
-    position = balance.arrived
-    slot = pending_slot(context, position)
-    event = pending.events[slot]
-    event.position, event.code = position, inbox.codes[row]
-    if not math.isnan(inbox.times[row]):
+def _admit(context: Context, row: int) -> bool:
+    """Count an event of the inbox and make it pending. Returns whether it is of the minority."""
+    inbox, balance = context.inbox, context.balance
+    event = context.pending.events[pending_slot(context, balance.arrived)]
+    event.position, event.code, event.index = balance.arrived, inbox.codes[row], inbox.indexes[row]
+    if len(inbox.times) and not math.isnan(inbox.times[row]):
         context.clock = inbox.times[row]
-    event.index, event.time = inbox.indexes[row], context.clock
+    event.time = context.clock
     count_arrival(balance, event.code)
-    raw, counts = inbox.rows[row], balance.classes[event.code]
-    if len(raw):
-        is_case = counts.minority and (balance.has_majority or 2 * counts.seen <= balance.arrived)
-        offer(context.reservoir, raw, position, event.index, is_case)
-    stores = context.fills_stored and counts.minority
-    if stores or context.places_majority:
-        copy_row(raw, pending.rows[slot])
-        place(context.metric, raw, pending.points[slot])
-    if context.fills_recent:
-        remember(context, position)
-    if stores:
-        store(context, position)
+    return balance.classes[event.code].minority  # type: ignore[no-any-return]
 
 
 @inlined
-def _take_next(context: Context) -> None:
-    """Make the oldest pending event the judged one, and slide the window up to it."""
-    event = context.pending.events[pending_slot(context, context.balance.judged)]
-    begin_verdict(context, event.position, event.code)
-    if len(context.scores):
-        context.scores[context.balance.cursor] = math.nan
+def _take_row(context: Context, row: int, position: int, is_needed: bool) -> None:
+    balance, slot, raw = context.balance, pending_slot(context, position), context.inbox.rows[row]
+    event = context.pending.events[slot]
+    counts = balance.classes[event.code]
+    if len(raw):
+        is_case = counts.minority and (balance.has_majority or 2 * counts.seen <= balance.arrived)
+        offer(context.reservoir, raw, position, event.index, is_case)
+    if is_needed:
+        copy_row(raw, context.pending.rows[slot])
+
+
+@inlined
+def _place_pending(context: Context, position: int) -> None:
+    pending, slot = context.pending, pending_slot(context, position)
+    place(context.metric, pending.rows[slot], pending.points[slot])
+
+
+@inlined
+def _slide_window(context: Context, judged: Any) -> None:
     recent = context.recent
-    if recent.pages_used:
-        if context.max_age < math.inf:
-            recent.since = event.time - context.max_age
-        for code in range(len(recent.queues)):
-            if (
-                recent.queues[code].size
-                and recent.events[oldest_slot(recent, code)].position
-                < event.position - context.window
-            ):
-                pop_oldest(recent, code)
+    if context.max_age < math.inf:
+        recent.since = judged.time - context.max_age
+    for code in range(len(recent.queues)):
+        if (
+            recent.queues[code].size
+            and recent.events[oldest_slot(recent, code)].position < judged.position - context.window
+        ):
+            pop_oldest(recent, code)

@@ -1,8 +1,9 @@
 """A live stream through one method. `chain` and `counting` have its two special cases."""
 
 import contextlib
+import functools
 import threading
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -115,6 +116,25 @@ class Pipeline:
                     codes = np.concatenate([output.codes, drained.codes])
                     output = Encoded(drained.batch.after(output.batch), codes)
             return self._counted(output)
+
+    @contextlib.contextmanager
+    def reporting_drops(self, report: Callable[[Batch], None] | None) -> Iterator[None]:
+        """After the block, `report` gets the real events that were dropped in it, by index."""
+        if report is None:
+            yield
+            return
+        with self.lock:
+            try:
+                for stage in self.stages:
+                    stage.engine.context.reports_drops = True
+                yield
+                parts = [part for stage in self.stages for part in stage.dropped]
+            finally:
+                for stage in self.stages:
+                    stage.engine.context.reports_drops, stage.dropped = False, []
+        if any(map(len, parts)):
+            dropped = functools.reduce(Batch.after, filter(len, parts))
+            report(dropped.take(np.argsort(dropped.index)))
 
     def log_rate_ratios(self, x: Mapping[Any, Any]) -> dict[Any, float]:
         if not self._uneven:

@@ -58,6 +58,8 @@ class RuleSpec:
     """The most that one query asks for."""
     reads_rows: bool = False
     """True for a rule that reads features, though it asks for no neighbours."""
+    places_own_point: bool = False
+    """True for a rule that needs the points of only some events, and places those itself."""
     score_field: Hashable | None = None
     """The field whose number is the event's whole raw row."""
     revision_pace: int = 2

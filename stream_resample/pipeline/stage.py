@@ -21,7 +21,7 @@ from stream_resample.pipeline.rule import RuleSpec
 from stream_resample.pipeline.workspace import Decisions
 from stream_resample.sample import Batch, Sample
 
-_EMISSION = struct.Struct("q8xdddqqq")  # one record of the outbox, read without NumPy's overhead
+_EMISSION = struct.Struct("q8xdddi4xqq")  # a record of the outbox, read without NumPy's overhead
 _read_emission, _EMISSION_SIZE = _EMISSION.unpack_from, _EMISSION.size
 _SPARE_SAMPLES = 64
 
@@ -41,6 +41,7 @@ class Stage:
         self._stored_changes = 0
         self._most_samples = _SPARE_SAMPLES
         self.codes: Any = None
+        self.dropped: list[Batch] = []  # while its engine reports them
 
     def make_room(self, classes: int) -> None:
         """Catch up with the classes and fields that have been seen."""
@@ -128,11 +129,12 @@ class Stage:
             pool = batch.after(self.held.as_batch(earlier))
             return self._release(pool, earlier, first, self.engine.feed(codes, batch.index, inputs))
         decisions = self.engine.feed(codes, batch.index, inputs)
-        output = materialise(batch, decisions, self.encoder.names, first)
+        output = self._materialised(batch, decisions, first)
         # An array of numbers is its own raw rows.
         passes_rows_on &= batch.features.numbers() is None
         if passes_rows_on and (matrix := inputs if self.measures else matrix) is not None:
-            return output._replace(matrix=matrix.take(decisions.emissions["position"] - first))
+            positions = decisions.emissions["position"][decisions.emissions["dropped"] == 0]
+            return output._replace(matrix=matrix.take(positions - first))
         return output
 
     def drain(self) -> Encoded:
@@ -163,11 +165,18 @@ class Stage:
             self._most_samples = 2 * len(held) + _SPARE_SAMPLES
 
     def _release(self, pool: Batch, earlier: Array, first: int, decisions: Decisions) -> Encoded:
-        released = materialise(pool, decisions, self.encoder.names, first, earlier)
+        released = self._materialised(pool, decisions, first, earlier)
         needed = self.engine.held_positions()
         self.held.keep_rows(pool, rows_at(needed, first, earlier), needed)
         self._stored_changes = self._stored.changes
         return released
+
+    def _materialised(self, pool: Batch, decisions: Decisions, *origin: Any) -> Encoded:
+        if self.engine.context.reports_drops:
+            decisions, dropped = decisions.split()
+            batch = materialise(pool, dropped, self.encoder.names, *origin).batch
+            self.dropped.append(batch.take(np.flatnonzero(~batch.synthetic)))
+        return materialise(pool, decisions, self.encoder.names, *origin)
 
 
 def inputs_for(spec: RuleSpec, events: Encoded, encoder: FeatureEncoder) -> FeatureMatrix | None:

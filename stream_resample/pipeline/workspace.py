@@ -11,7 +11,14 @@ from stream_resample.kernels import window as windows
 from stream_resample.kernels.balance import new_balance
 from stream_resample.kernels.chance import first_counter
 from stream_resample.kernels.compiled import kernel
-from stream_resample.kernels.context import EMISSION, Context, Found, Outbox, Pending, pending_slot
+from stream_resample.kernels.context import (
+    EMISSION,
+    Context,
+    Outbox,
+    Pending,
+    new_found,
+    pending_slot,
+)
 from stream_resample.kernels.metric import FARTHEST, Blend, Metric, place
 from stream_resample.kernels.structs import Array, enlarged
 from stream_resample.pipeline.rule import RuleSpec
@@ -24,6 +31,15 @@ class Decisions(NamedTuple):
 
     emissions: Array
     made_rows: Array
+
+    def split(self) -> tuple["Decisions", "Decisions"]:
+        """The kept and the dropped. An event that no coin dropped never had a chance."""
+        is_dropped = self.emissions["dropped"] != 0
+        dropped = self.emissions[is_dropped]
+        dropped["keep_probability"][dropped["keep_probability"] == 1] = 0
+        dropped["shift"] = math.nan
+        kept = Decisions(self.emissions[~is_dropped], self.made_rows)
+        return kept, Decisions(dropped, self.made_rows[:0])
 
 
 class Workspace:
@@ -43,7 +59,7 @@ class Workspace:
             ),
             recent=windows.new_window(metric),
             stored=windows.new_window(metric),
-            found=Found(squared=np.zeros(answers, np.float32), slots=np.zeros(answers, np.int64)),
+            found=new_found(answers),
             scratch=np.zeros(0, np.float32),
             fields=new_fields(0),
             window=window,

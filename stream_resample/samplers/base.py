@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field
@@ -27,6 +27,7 @@ from stream_resample.samplers.conventions import Parameters, as_returned
 
 # These describe the stream and not a method, so a chain has one value for each.
 _STREAM_OPTIONS = ("minority", "unlabelled", "features", "ignore", "categorical", "time")
+OnDropped = Callable[[Batch], None] | None
 
 
 class SavedState(NamedTuple):
@@ -66,17 +67,22 @@ class Sampler(Parameters, base.Base):
         """Take one event, and return those that are emitted now: none, one or several."""
         return self._pipeline.resample_one(x, y, w)
 
-    def resample_many(self, X: Any, y: Any, w: Any = None, *, originals: Any = None) -> Batch:
+    def resample_many(
+        self, X: Any, y: Any, w: Any = None, *, originals: Any = None, on_dropped: OnDropped = None
+    ) -> Batch:
         """Take the next events of the stream, as an array, a data frame or a list of dicts.
 
         `originals` has something of the caller's for each event, such as its message. It is held
         back and saved with the event, never read, and comes out as the sample's `original`.
+        `on_dropped` is called with a `Batch` of the events that the call dropped, if there are any.
         """
-        return self._pipeline.resample_many(X, y, w, originals)
+        with self._pipeline.reporting_drops(on_dropped):
+            return self._pipeline.resample_many(X, y, w, originals)
 
-    def flush(self) -> Batch:
+    def flush(self, *, on_dropped: OnDropped = None) -> Batch:
         """Judge the events that are held for lookahead. The stream may go on afterwards."""
-        return self._pipeline.flush()
+        with self._pipeline.reporting_drops(on_dropped):
+            return self._pipeline.flush()
 
     def fit_resample(self, X: Any, y: Any, w: Any = None) -> tuple[Any, Any]:
         """Resample a finished data set, as imbalanced-learn does, leaving the live stream alone.

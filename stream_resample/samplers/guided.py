@@ -23,12 +23,12 @@ from stream_resample.scoring.trees import Trees, members_of, no_trees, tree_scor
 from stream_resample.selection.budget import pooled_rate
 from stream_resample.selection.chance import coin, draw_by_odds
 from stream_resample.selection.odds import (
-    SAVED,
     Acceptance,
-    accept,
+    account,
     keep_probability,
     new_acceptance,
-    write_probabilities,
+    probabilities_for,
+    tune,
 )
 from stream_resample.selection.strata import Budget, Selection
 
@@ -114,9 +114,8 @@ class GuidedUnderSampler(UnderSampler):
         _, order, _ = data.pilot(spec, learner, Budget(_POOL_MIX))
         is_majority, sizes = ~strata.protected[strata.codes], strata.sizes[~strata.protected]
         rate = sum(max(self._budget.quota(strata, size), 1) for size in sizes) / sizes.sum()
-        odds = np.empty(len(data))
         scores = spec.rule.history[np.argsort(order)]
-        write_probabilities(scores, is_majority, min(rate, 0.9), _FLOOR, odds)
+        odds = probabilities_for(scores, is_majority, min(rate, 0.9), _FLOOR)
         return data.keeping(draw_by_odds(odds, strata, self._budget, generator(self)))
 
 
@@ -133,7 +132,8 @@ class _Rule(Rule):
     probability: float
     kept: bool
 
-    saved = ("fitted_at", *SAVED)
+    saved = ("fitted_at",)
+    is_refitted = True
 
     def resize(self, context: Context) -> None:
         pool.reserve(self.pool, self.pool.size, len(context.fields))
@@ -158,6 +158,7 @@ class _Rule(Rule):
 
     def capture(self) -> dict[str, Any]:
         return super().capture() | {
+            "acceptance": self.acceptance.capture(),
             "trees": members_of(self.trees),
             "steps": {name: getattr(self.steps, name) for name in STEP_MEMBERS},
             "pool": pool.capture(self.pool),
@@ -165,6 +166,7 @@ class _Rule(Rule):
 
     def restore(self, tree: dict[str, Any]) -> None:
         super().restore(tree)
+        self.acceptance.restore(tree["acceptance"])
         self.trees = trees_from(tree["trees"], self.pool.rows.shape[1])
         self.steps = Steps(**tree["steps"])
         if len(self.steps.values) != len(self.steps.edges) + 1:
@@ -185,7 +187,11 @@ def _score(context: Context, rule: _Rule) -> float:
 
 @inlined
 def _select(context: Context, rule: _Rule, score: float) -> bool:
-    rule.probability = accept(context, rule.acceptance, score)
+    tune(context, rule.acceptance, 8)
+    rate = pooled_rate(context)
+    rule.probability = keep_probability(context, rule.acceptance, rate, score)
+    if not context.protected:
+        account(context, rule.acceptance, rate, score, rule.probability, 1.0)
     rule.kept = coin(context, rule.probability, uniform(context))
     return rule.kept
 

@@ -28,16 +28,25 @@ from stream_resample.scoring.value_counts import (
 from stream_resample.selection.budget import pooled_rate
 from stream_resample.selection.chance import coin, draw_by_odds
 from stream_resample.selection.odds import (
-    SAVED,
     Acceptance,
-    accept,
+    account,
     keep_probability,
     new_acceptance,
+    tune,
+)
+from stream_resample.selection.screen import (
+    Screen,
+    keep_up,
+    open_screen,
+    pass_probability,
+    screen_odds,
 )
 from stream_resample.selection.strata import Selection
 
 _CLIP = 8.0  # spreads
 _RATIO, _NEXT_CHANCE, _EVIDENCE = range(3)  # notes on stored events
+_SCREENED_FROM, _FEWEST_CASES = 20_000, 30  # events, and stored minority events
+_FIT_LASTS, _LONGEST_FIT = 32, 160_000  # a part in so many of the stream so far, and events
 
 
 class SoftNearMiss(UnderSampler):
@@ -51,6 +60,9 @@ class SoftNearMiss(UnderSampler):
     score, from a floor of a fifth of the mean rate; the mean is held at `majority_per_minority`.
     It rests on earlier events only, never on the event's own label, so taking `log_odds_shift` off
     a model's log-odds undoes the sampling.
+
+    On a long stream, a screen by the linear term alone spares most events their search for
+    neighbours. It is part of the keep probability.
 
     Examples
     --------
@@ -74,7 +86,8 @@ class SoftNearMiss(UnderSampler):
         rule = _Rule(
             k=self.n_neighbors,
             clip=_CLIP if self.scale else math.inf,
-            forgets=True,
+            is_online=True,
+            screen=open_screen(),
             acceptance=new_acceptance(self.window),
             values=new_value_counts(),
         )
@@ -85,6 +98,7 @@ class SoftNearMiss(UnderSampler):
             rule,
             Side.BOTH,
             neighbours=rule.k,
+            places_own_point=True,
             stored=Filled.BY_LEARN,
             clip=rule.clip,
             log_rate_ratio=_log_rate_ratio,
@@ -94,7 +108,7 @@ class SoftNearMiss(UnderSampler):
         """Learn the scores in one pass, and then score every row with itself left out."""
         learner = self.clone({"window": 10_000, "lookahead": 0, "max_age": None})
         spec = learner._spec()
-        spec.rule.forgets = False
+        spec.rule.is_online = False
         engine, order, rows = data.pilot(spec, learner, self._budget)
         odds = np.empty(len(order))
         is_minority = data.strata.protected[data.strata.codes[order]]
@@ -107,26 +121,36 @@ class SoftNearMiss(UnderSampler):
 class _Rule(Rule):
     k: int
     clip: float
-    forgets: bool
+    is_online: bool
     offset: float
     ratio_weight: float
     evidence_weight: float
     usual_distance: float
     acceptance: Acceptance
     values: ValueCounts
+    screen: Screen
+    fitted_at: int
     # From the last score.
+    ceiling: float
+    has_passed: bool
+    joins_the_store: bool
     ratio: float
     evidence: float
     majority_distance: float
     anchor: int  # the slot of the nearest minority event
 
-    saved = ("offset", "ratio_weight", "evidence_weight", "usual_distance", *SAVED)
+    saved = ("offset", "ratio_weight", "evidence_weight", "usual_distance", "fitted_at")
 
     def notes(self, width: int) -> int:
         return 3
 
     def resize(self, context: Context) -> None:
         self.values.resize(len(context.fields))
+
+    def is_current(self, context: Context) -> bool:
+        arrived = context.balance.arrived
+        is_recent = arrived - self.fitted_at < min(arrived // _FIT_LASTS, _LONGEST_FIT)
+        return is_recent and self.screen.floor < 1 and not self.screen.is_failing
 
     def revise(self, context: Context, fields: Array) -> Array:
         stored, slots = context.stored, live_slots(context.stored)
@@ -137,21 +161,43 @@ class _Rule(Rule):
             fields, rows, notes[:, _RATIO], notes[:, _EVIDENCE], minority, self.clip
         )
         self.values.choose(fields)
-        if self.forgets:
+        if self.is_online:
             self.values.forget()
         return fields
 
+    def revised(self, context: Context) -> None:
+        stored, slots, reservoir = context.stored, live_slots(context.stored), context.reservoir
+        cases = slots[context.balance.classes["minority"][stored.events["code"][slots]]]
+        self.screen.follow(context.metric, self.evidence_weight)
+        self.fitted_at = context.balance.arrived
+        if not self.is_online or self.fitted_at < _SCREENED_FROM or len(cases) < _FEWEST_CASES:
+            return
+        usual = reservoir.events.rows[~reservoir.is_case]
+        (wanted, at_cases), at_usual = np.empty((2, len(cases))), np.empty(len(usual))
+        rate = _try_screen(context, self, usual, at_usual, cases, at_cases, wanted)
+        self.screen.narrow(rate, at_usual, at_cases, wanted)
+
     def capture(self) -> dict[str, Any]:
-        return super().capture() | {"values": self.values.capture()}
+        parts = ("acceptance", "values", "screen")
+        return super().capture() | {name: getattr(self, name).capture() for name in parts}
 
     def restore(self, tree: dict[str, Any]) -> None:
         super().restore(tree)
+        self.acceptance.restore(tree["acceptance"])
         self.values.restore(tree["values"])
+        self.screen.restore(tree["screen"], len(self.values.totals))
 
 
 @inlined
 def _score(context: Context, rule: _Rule) -> float:
+    """NaN for an event that the screen has stopped, unless it is needed for something else."""
     rule.evidence = evidence(context, rule.values, own_row(context), 0, 0)
+    rule.ceiling = pass_probability(rule.screen, own_row(context), rule.evidence)
+    rule.has_passed = rule.ceiling == 1 or uniform(context) < rule.ceiling
+    rule.joins_the_store = _joins_the_store(context)
+    if not (rule.has_passed or rule.joins_the_store or context.reports_drops):
+        return math.nan
+    place(context.metric, own_row(context), own_point(context))
     return _score_at(context, rule, own_point(context), context.position)
 
 
@@ -165,6 +211,11 @@ def _score_at(context: Context, rule: _Rule, point: Array, position: int) -> flo
     slack = 0.04 * rule.usual_distance + 1e-30
     rule.ratio = log((b + slack) / (a + slack)) if max(a, b) < math.inf else math.nan
     rule.majority_distance, rule.anchor = b, found.slots[0] if found.count else NONE
+    return _combined(context, rule, point)
+
+
+@inlined
+def _combined(context: Context, rule: _Rule, point: Array) -> float:
     score = rule.offset + rule.ratio_weight * rule.ratio + rule.evidence_weight * rule.evidence
     for axis in range(context.metric.numbers):
         score += context.metric.leans[axis] * point[axis]
@@ -173,19 +224,33 @@ def _score_at(context: Context, rule: _Rule, point: Array, position: int) -> flo
 
 @inlined
 def _select(context: Context, rule: _Rule, score: float) -> bool:
-    probability = accept(context, rule.acceptance, score)
-    return coin(context, probability, _chance(context, rule.anchor, probability))
+    acceptance, screen, ceiling = rule.acceptance, rule.screen, rule.ceiling
+    tune(context, acceptance, 8 if screen.floor == 1 else 2)
+    if not (context.protected or rule.has_passed or context.reports_drops):
+        return False
+    rate = pooled_rate(context)
+    if context.protected or rule.has_passed:
+        keep_up(screen, rate)
+    wanted = keep_probability(context, acceptance, rate, score)
+    probability, chance = min(wanted, ceiling), 1.0
+    if context.protected:
+        screen.cases, screen.cut = screen.cases + 1, screen.cut + (1 - probability / wanted)
+    elif rule.has_passed:
+        account(context, acceptance, rate, score, probability, ceiling)
+        chance = _chance(context, rule.anchor, probability / ceiling) * ceiling
+    return coin(context, probability, chance)
 
 
 @inlined
 def _learn(context: Context, rule: _Rule, score: float) -> None:
-    if not context.protected and rule.majority_distance < math.inf:
+    is_typical = not context.protected and (rule.screen.floor == 1 or rule.joins_the_store)
+    if is_typical and rule.majority_distance < math.inf:
         # Capped, so that one wild value cannot blur the scores for long.
         usual = rule.usual_distance or rule.majority_distance
         rule.usual_distance = usual + (min(rule.majority_distance, 10 * usual) - usual) / 100
     if context.balance.has_majority:
         count_values(context, rule.values, own_row(context))
-    if _joins_the_store(context):
+    if rule.joins_the_store:
         notes = context.stored.notes[store(context, context.position)]
         notes[_RATIO], notes[_EVIDENCE] = rule.ratio, rule.evidence
 
@@ -198,7 +263,7 @@ def _chance(context: Context, anchor: int, probability: float) -> float:
     no majority events around it.
     """
     chance = uniform(context)
-    if anchor != NONE and not context.protected:
+    if anchor != NONE:
         notes = context.stored.notes[anchor]
         chance = chance if math.isnan(notes[_NEXT_CHANCE]) else notes[_NEXT_CHANCE]
         notes[_NEXT_CHANCE] = (chance - probability) % 1.0
@@ -222,7 +287,8 @@ def _joins_the_store(context: Context) -> bool:
 def _log_rate_ratio(context: Context, rule: _Rule) -> float:
     row, rate = context.inbox.rows[0], pooled_rate(context)
     rule.evidence = evidence(context, rule.values, row, 0, 0)
-    probability = _probability_at(context, rule, row, NONE, rate)
+    ceiling = pass_probability(rule.screen, row, rule.evidence)
+    probability = min(_probability_at(context, rule, row, NONE, rate), ceiling)
     return log(probability / keep_probability(context, rule.acceptance, rate, math.nan))
 
 
@@ -235,6 +301,31 @@ def _probabilities(
         row, own = rows[position], int(is_minority[position])
         rule.evidence = evidence(context, rule.values, row, own, 1 - own)
         probabilities[position] = _probability_at(context, rule, row, position, rate)
+
+
+@kernel
+def _try_screen(
+    context: Context,
+    rule: _Rule,
+    usual: Array,
+    at_usual: Array,
+    cases: Array,
+    at_cases: Array,
+    wanted: Array,
+) -> float:
+    """Stored minority events go by what was known when they came, as the next ones will."""
+    rate, stored = pooled_rate(context), context.stored
+    for row in range(len(usual)):
+        given = evidence(context, rule.values, usual[row], 0, 1)
+        at_usual[row] = screen_odds(rule.screen, usual[row], given)
+    for case in range(len(cases)):
+        row, notes = stored.rows[cases[case]], stored.notes[cases[case]]
+        rule.ratio, rule.evidence = notes[_RATIO], notes[_EVIDENCE]
+        place(context.metric, row, context.scratch)
+        score = _combined(context, rule, context.scratch)
+        wanted[case] = keep_probability(context, rule.acceptance, rate, score)
+        at_cases[case] = screen_odds(rule.screen, row, rule.evidence)
+    return rate
 
 
 @inlined

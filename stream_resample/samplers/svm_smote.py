@@ -60,6 +60,8 @@ class _SupportVectors(Synthesis):
     def notes(self, width: int) -> int:
         return 2
 
+    is_refitted = True
+
     def revised(self, context: Context) -> None:
         arrived = context.balance.arrived
         if arrived <= _REFIT_GAP or arrived % _REFIT_GAP < max(context.window, RESERVOIR_SIZE):

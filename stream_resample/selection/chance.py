@@ -21,9 +21,9 @@ def coin(context: Context, probability: float, chance: float) -> bool:
     Both get that probability's shift.
     """
     if not context.protected:
+        context.keep_probability = probability
         if chance >= probability or is_full(context):
             return False
-        context.keep_probability = probability
     context.shift = abs(log(probability))
     return True
 

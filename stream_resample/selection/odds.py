@@ -1,22 +1,26 @@
 """Selection by odds: keep probabilities that lean towards high scores, at a fixed mean.
 
-    probability = min(1, rate * (floor + factor * exp(score)))
+    probability = min(ceiling, rate * (floor + factor * exp(score)))
 
 At fixed stream positions, `factor` is solved so that the window's scores would have met the rate.
-`debt` corrects what still goes wrong, such as scores that drift.
+`debt` corrects what still goes wrong, such as scores that drift. The ceiling is 1, or the
+probability with which the event passed a screen; it then stands for those that did not.
 """
 
 import math
+from typing import Annotated, Any
 
 import numpy as np
 
 from stream_resample.kernels.arithmetic import exp
 from stream_resample.kernels.compiled import compiled, inlined, kernel
 from stream_resample.kernels.context import Context
-from stream_resample.kernels.structs import Array, Floats, Struct, struct
+from stream_resample.kernels.structs import Array, Singles, Struct, struct
 from stream_resample.selection.budget import pooled_rate, repayment_period
 
 _MOST_REPAID = 0.7  # of the rate, either way
+_SAVED = ("factor", "debt", "next_tuning")
+_SCORED = np.dtype([("odds", "f8"), ("ceiling", "f8"), ("weight", "f8")], align=True)
 
 
 @struct
@@ -25,14 +29,25 @@ class Acceptance(Struct):
     factor: float
     debt: float  # events that the probabilities gave out beyond the rate
     next_tuning: int
-    odds: Floats  # scratch
+    ceilings: Singles  # a ring beside `context.scores`
+    window: Annotated[Array, _SCORED, 1]  # scratch
 
+    def capture(self) -> dict[str, Any]:
+        capped = np.flatnonzero(self.ceilings != 1).astype(np.int32)
+        return {name: getattr(self, name) for name in _SAVED} | {
+            "capped": capped,
+            "ceilings": self.ceilings[capped],
+        }
 
-SAVED = ("acceptance.factor", "acceptance.debt", "acceptance.next_tuning")
+    def restore(self, tree: dict[str, Any]) -> None:
+        for name in _SAVED:
+            setattr(self, name, tree[name])
+        self.ceilings[tree["capped"]] = tree["ceilings"]
 
 
 def new_acceptance(window: int, floor: float = 0.2) -> Acceptance:
-    return Acceptance(floor=floor, factor=1 - floor, odds=np.zeros(window))
+    ceilings, scratch = np.ones(window, np.float32), np.zeros(window, _SCORED)
+    return Acceptance(floor=floor, factor=1 - floor, ceilings=ceilings, window=scratch)
 
 
 @inlined
@@ -46,17 +61,29 @@ def keep_probability(context: Context, acceptance: Acceptance, rate: float, scor
 
 
 @inlined
-def accept(context: Context, acceptance: Acceptance, score: float) -> float:
-    """The judged event's probability, which its own label does not affect. Call it once."""
-    rate = pooled_rate(context)
-    if context.position >= acceptance.next_tuning and rate < 1:
+def account(
+    context: Context,
+    acceptance: Acceptance,
+    rate: float,
+    score: float,
+    probability: float,
+    ceiling: float,
+) -> None:
+    """Note the judged majority event's score, and the probability that it got."""
+    context.scores[context.balance.cursor] = score
+    acceptance.ceilings[context.balance.cursor] = ceiling
+    limit = 2 * repayment_period(context)
+    acceptance.debt = min(max(acceptance.debt + (probability - rate) / ceiling, -limit), limit)
+
+
+@inlined
+def tune(context: Context, acceptance: Acceptance, times_a_window: int) -> None:
+    """Call it first, for each judged event."""
+    if context.position >= acceptance.next_tuning and pooled_rate(context) < 1:
+        period = max(min(context.position, context.window) // times_a_window, 4)
+        acceptance.next_tuning = context.position + period
         _retune(context, acceptance)
-    probability = keep_probability(context, acceptance, rate, score)
-    if not context.protected:
-        context.scores[context.balance.cursor] = score
-        limit = 2 * repayment_period(context)
-        acceptance.debt = min(max(acceptance.debt + (probability - rate), -limit), limit)
-    return probability
+    acceptance.ceilings[context.balance.cursor] = 1.0
 
 
 @compiled
@@ -68,13 +95,13 @@ def _retune(context: Context, acceptance: Acceptance) -> None:
         for code in range(len(balance.classes)):
             counts = balance.classes[code]
             acceptance.debt += (counts.kept - rate * counts.recent) * (not counts.minority)
-    acceptance.next_tuning = context.position + max(min(context.position, context.window) // 8, 4)
-    count = 0
-    for score in context.scores[: min(balance.judged, context.window)]:
-        if not math.isnan(score):
-            acceptance.odds[count] = _odds(score)
-            count += 1
-    acceptance.factor = _factor_for(acceptance.odds[:count], rate, acceptance.floor)
+    scores, window, count = context.scores, acceptance.window, 0
+    for slot in range(min(balance.judged, context.window)):
+        if not math.isnan(scores[slot]):
+            scored, count = window[count], count + 1
+            scored.odds, scored.ceiling = _odds(scores[slot]), acceptance.ceilings[slot]
+            scored.weight = 1 / scored.ceiling
+    acceptance.factor = _factor_for(window[:count], rate, acceptance.floor)
 
 
 @inlined
@@ -83,33 +110,41 @@ def _odds(score: float) -> float:
 
 
 @compiled
-def _factor_for(odds: Floats, rate: float, floor: float) -> float:
-    """The factor at which the probabilities for these odds have a mean of `rate`."""
-    if not len(odds):
+def _factor_for(events: Array, rate: float, floor: float) -> float:
+    """The factor at which the probabilities of these events have a mean of `rate`."""
+    if not len(events):
         return 1 - floor
-    factor, wanted, ceiling = 0.0, (1 - floor) * len(odds), 1 / rate - floor
+    factor, per_rate = 0.0, 1 / rate
     for _ in range(50):  # each round caps more of them, until none is left to cap
-        capped, free = 0, 0.0
-        for value in odds:
-            over = factor * value >= ceiling
-            capped, free = capped + over, free + (0.0 if over else value)
-        solved = (wanted - capped * ceiling) / free
+        wanted = free = 0.0
+        for event in events:
+            room = event.ceiling * per_rate - floor
+            over = factor * event.odds >= room
+            wanted += event.weight * (1 - floor - (room if over else 0.0))
+            free += 0.0 if over else event.weight * event.odds
+        solved = wanted / free
         if not factor * 1.001 < solved < math.inf:
             break
         factor = solved
     return factor
 
 
-@kernel
-def write_probabilities(
-    scores: Array, is_majority: Array, rate: float, floor: float, out: Array
-) -> None:
+def probabilities_for(scores: Array, is_majority: Array, rate: float, floor: float) -> Array:
     """For a finished data set: each row's keep probability, were it of the majority."""
-    count = 0
-    for row in range(len(scores)):
-        if is_majority[row] and not math.isnan(scores[row]):
-            out[count], count = _odds(scores[row]), count + 1
-    factor = _factor_for(out[:count], rate, floor)
+    probabilities = np.empty(len(scores))
+    usual = np.ones(np.count_nonzero(is_majority & ~np.isnan(scores)), _SCORED)
+    usual["odds"] = scores[is_majority & ~np.isnan(scores)]
+    _write_probabilities(scores, usual, rate, floor, probabilities)
+    return probabilities
+
+
+@kernel
+def _write_probabilities(
+    scores: Array, usual: Array, rate: float, floor: float, probabilities: Array
+) -> None:
+    for event in usual:
+        event.odds = _odds(event.odds)
+    factor = _factor_for(usual, rate, floor)
     for row in range(len(scores)):
         lean = 1.0 if math.isnan(scores[row]) else floor + factor * _odds(scores[row])
-        out[row] = min(1.0, rate * lean)
+        probabilities[row] = min(1.0, rate * lean)

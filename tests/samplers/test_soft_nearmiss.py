@@ -1,4 +1,5 @@
 import copy
+import itertools
 import math
 
 import numpy as np
@@ -6,8 +7,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import stream_resample as sr
+from stream_resample import storage
 
-from .streams import blobs, records
+from .streams import blobs, one_by_one, records, verdicts
 
 
 def test_an_events_own_label_does_not_change_its_probability():
@@ -72,3 +74,58 @@ def test_a_wild_value_does_not_disturb_the_mix():
         batch = sr.SoftNearMiss(seed=0, scale=scale).resample_many(X, y)
         assert np.isfinite(batch.log_odds_shift).all()
         assert np.sum(batch.y == 0) == pytest.approx(5 * y.sum(), rel=0.15)
+
+
+def share_scored(sampler):
+    """Of the last window's majority events."""
+    scores = sampler.snapshot().tree["stages"][0]["scores"]
+    return np.mean(~np.isnan(scores))
+
+
+def test_the_screen_spares_most_events_and_gives_one_answer():
+    X, y = blobs(90_000, (0.99, 0.01), gap=3)
+    whole = sr.SoftNearMiss(seed=0, lookahead=3)
+    expected = verdicts(whole.resample_many(X, y))
+    assert share_scored(whole) < 0.2
+    sampler, got = whole.clone(), []
+    for number, rows in enumerate(np.array_split(np.arange(len(y)), 13)):
+        if number == 7:
+            got += one_by_one(sampler, records(X[rows]), y[rows].tolist())
+        else:
+            got += sampler.resample_many(X[rows], y[rows], on_dropped=len if number % 2 else None)
+        sampler = storage.loads(storage.dumps(sampler))
+    assert verdicts(got) == expected
+
+
+def test_probabilities_through_the_screen_are_the_true_ones():
+    X, y = blobs(200_000, (0.99, 0.01), gap=2.5)
+    sampler, dropped = sr.SoftNearMiss(seed=0), []
+    kept = sampler.resample_many(X, y, on_dropped=dropped.append)
+    assert share_scored(sampler) < 0.3
+    chances = kept.keep_probability[kept.y == 0], dropped[0].keep_probability
+    for low, high in itertools.pairwise([0, 0.01, 0.03, 0.1, 0.3, 1]):
+        taken, left = (p[(low < p) & (p <= high)] for p in chances)
+        expected = taken.sum() + left.sum()
+        assert abs(len(taken) - expected) < 4 * math.sqrt(expected)
+
+
+def test_the_screen_stays_open_where_no_line_finds_the_minority():
+    generator = np.random.default_rng(0)
+    y = generator.random(60_000) < 0.01
+    X = generator.normal(size=(len(y), 3))
+    X[y] *= 3.5 / np.linalg.norm(X[y], axis=1)[:, None]  # a shell around the majority
+    sampler = sr.SoftNearMiss(seed=0)
+    batch = sampler.resample_many(X, y)
+    assert share_scored(sampler) > 0.95
+    assert np.median(batch.log_odds_shift[batch.y & (batch.index > 30_000)]) < 0.1
+
+
+def test_a_long_stream_follows_a_new_kind_of_fraud_and_a_burst():
+    X, y = blobs(1_500_000, (0.995, 0.005), gap=3)
+    sampler = sr.SoftNearMiss(seed=0)
+    sampler.resample_many(X, y)
+    X, y = blobs(60_000, (0.96, 0.04), gap=3, seed=1)
+    batch = sampler.resample_many(-X, y)
+    late = batch.index >= 1_530_000
+    assert np.mean(batch.y[late]) == pytest.approx(1 / 6, rel=0.1)
+    assert np.median(batch.log_odds_shift[late & (batch.y == 1)]) < 0.1

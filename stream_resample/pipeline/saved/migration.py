@@ -12,6 +12,8 @@ from stream_resample.options import Options
 from stream_resample.pipeline.saved.header import check_version
 from stream_resample.pipeline.saved.state import Tree
 from stream_resample.scoring.value_counts import new_value_counts
+from stream_resample.selection.odds import new_acceptance
+from stream_resample.selection.screen import open_screen
 from stream_resample.spelling import label_identity
 
 _ADDED_UP = ("seen", "kept", "dropped", "synthetic", "recent", "contested")
@@ -100,10 +102,16 @@ def _stage(stage: Tree, codes: Array, fields: list[list[Any]], minority_window: 
         events = {name: column[kept] for name, column in events.items()}
         return {"events": events, "rows": recoded(saved["rows"][kept]), "notes": notes}
 
-    rule = {name.replace("tilting.", "acceptance."): v for name, v in stage["rule"].items()}
-    stored = window(stage["stored"], minority_window)
-    if "acceptance.factor" in rule:  # SoftNearMiss, which now counts values too
-        rule |= {"evidence_weight": 0.0, "values": new_value_counts().capture()}
+    rule, stored = stage["rule"], window(stage["stored"], minority_window)
+    if "tilting.factor" in rule:  # SoftNearMiss, which now counts values too, and has a screen
+        tuned = {name: rule[f"tilting.{name}"] for name in ("factor", "debt", "next_tuning")}
+        rule = rule | {
+            "acceptance": new_acceptance(0).capture() | tuned,
+            "evidence_weight": 0.0,
+            "values": new_value_counts().capture(),
+            "screen": open_screen().capture(),
+            "fitted_at": 0,
+        }
         stored["notes"] = np.column_stack([stored["notes"], np.zeros(len(stored["notes"]))])
     pending, parents = stage["pending"]["position"], stage["stored"]["events"]["position"]
     parents = parents[parents < stage["tally"]["judged"]]
