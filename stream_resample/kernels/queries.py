@@ -121,7 +121,7 @@ def _take_noted(
             slot = found.pages[place] * LANES + lane
             if window.events[slot].position != position:
                 _insert(found, k, window, slot, found.gaps[place * LANES + lane])
-    return found.squared[k - 1] if found.count == k else math.inf  # type: ignore[no-any-return]
+    return found.squared[k - 1] if found.count == k else math.inf
 
 
 @inlined
