@@ -8,8 +8,8 @@ from typing import Any, overload
 
 from stream_resample.errors import BadEventError, SettingsError
 from stream_resample.events.records import keys_to, pop
-from stream_resample.late_labels.join import LabelJoin
-from stream_resample.late_labels.times import time_text
+from stream_resample.late_labels.join import EARLIEST_LABEL, KEYS_NEVER_FORGOTTEN, LabelJoin
+from stream_resample.late_labels.times import NEVER, time_text
 
 from .records import OnBadEvent, fields_of
 from .waiting import WaitingEvents
@@ -75,6 +75,7 @@ class _Stream:
         self._on_bad_event = on_bad_event
         self._events = self._labels = 0
         self._next_check = FIRST_CHECK
+        self._most_keys, self._oldest_lately = KEYS_NEVER_FORGOTTEN, -NEVER
 
     @property
     def needs_labels(self) -> bool:
@@ -104,10 +105,7 @@ class _Stream:
             if join.is_far_ahead(time):
                 raise BadEventError(join.time, f"{time_text(time)} is in the future")
         except BadEventError as error:
-            placed = BadEventError(error.field, error.cause, self._events - 1)
-            if self._on_bad_event is None:
-                raise placed from None
-            self._on_bad_event(record, placed)
+            self._reject(record, BadEventError(error.field, error.cause, self._events - 1))
             return
         if keys_to(x, join.label):  # a model must not see it
             pop(x := dict(x), join.label)
@@ -134,9 +132,24 @@ class _Stream:
 
     def _take(self) -> Iterator[Labelled]:
         key, time, x = self._waiting.popleft()
-        label = self._join.label_at(key, time)
+        join = self._join
+        if time - EARLIEST_LABEL < join.forgotten_until:
+            cause = f"{time_text(time)} is so far behind the stream that its labels are forgotten"
+            self._reject(x, BadEventError(join.time, cause))
+            return
+        label = join.label_at(key, time)
+        self._oldest_lately = min(self._oldest_lately, time)
+        if not self.labels_ended and join.keys_held > self._most_keys:
+            join.forget(self._oldest_lately - 2 * EARLIEST_LABEL)
+            self._most_keys = max(KEYS_NEVER_FORGOTTEN, join.keys_held * 3 // 2)
+            self._oldest_lately = time
         if label is not None:
             yield x, label
+
+    def _reject(self, record: Any, error: BadEventError) -> None:
+        if self._on_bad_event is None:
+            raise error from None
+        self._on_bad_event(record, error)
 
 
 def _join(stream: _Stream, events: Iterable[Any], labels: Iterator[Any]) -> Iterator[Labelled]:

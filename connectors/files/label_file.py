@@ -1,7 +1,6 @@
 """Files of late labels, read whole into a `LabelJoin`."""
 
 import dataclasses
-import difflib
 import io
 import re
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from stream_resample.errors import BadEventError, SettingsError
+from stream_resample.events.choice import misspells
 from stream_resample.events.records import keys_to
 from stream_resample.late_labels.join import LabelJoin
 from stream_resample.selection.roles import USUAL_LABELS
@@ -176,11 +176,9 @@ def _named(join: LabelJoin, fields: pa.Table) -> pa.Table:
 
 def _resembles(label: str, column: str) -> bool:
     """As `is_fraud`, `case.fraud` and `fruad` do `fraud`. `fraud_type` does not."""
-    last_word = re.split(r"[._ ]", column.casefold())[-1]
-    return any(
-        difflib.get_close_matches(label.casefold(), [text], 1, 0.8)
-        for text in (column.casefold(), last_word)
-    )
+    label, column = label.casefold(), column.casefold()
+    last_word = re.split(r"[._ ]", column)[-1]
+    return last_word == label or misspells(label, column) or misspells(label, last_word)
 
 
 def _records(table: pa.Table) -> Iterator[dict[str, object]]:

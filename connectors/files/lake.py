@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from stream_resample.errors import ResampleError
 
-from .chunk import FileError, ReadOptions
+from .chunk import FileError, Format, ReadOptions
 from .layout import Layout, layout_of, naming
 from .listing import Part, Sources, as_list, list_parts, lone_file
-from .opening import check_distinct, format_of, is_special, suffix_of
+from .opening import DATA_SUFFIXES, check_distinct, format_of, is_special, suffix_of
 from .partitions import type_of
 from .stores import Location, Place, for_each
 
@@ -63,7 +63,7 @@ def find_lake(
 ) -> Lake:
     """With what `earlier` runs have read, only the `unread` files."""
     others = {part.identity for part in labels}
-    listed = [p for p in list_parts(sources) if p.is_named or p.identity not in others]
+    listed = [p for p in list_parts(sources) if p.is_alone or p.identity not in others]
     parts, passed_over = _data_files(listed, column, options, outputs)
     layout, names = (earlier.layout, dict(earlier.names)) if earlier else (None, {})
     filled, samples = _surveyed(unread(parts), column, options, layout)
@@ -76,6 +76,8 @@ def find_lake(
         numbered[number], names[number] = part, str(part.place)
     if layout is None:
         raise FileError(f"no file with data is in {shown(sources)}")
+    if _times_sampled(layout):
+        _refuse_outputs_among(sources, listed, outputs)
     return Lake(numbered, layout, names, passed_over + samples, set(novel.values()))
 
 
@@ -107,7 +109,7 @@ def _surveyed(
     fewest = min(times.values(), default=0)
     filled, samples = [], []
     for part, own in zip(parts, layouts, strict=True):
-        if own and (part.is_named or times[id(own)] == fewest):
+        if own and (part.is_alone or times[id(own)] == fewest):
             filled.append((part, own))
         elif own:
             samples.append(str(part.place))
@@ -121,21 +123,35 @@ def _data_files(
     check_distinct(None, *outputs)
     written = {str(Place.of(each).resolved()) for each in outputs if each and not is_special(each)}
     for part in parts:
-        if part.identity in written and (part.is_named or _holds_events(part, column, options)):
+        if part.identity in written and (part.is_alone or _holds_events(part, column, options)):
             raise FileError(f"{part.place} is also the input; write to another file")
     parts = [part for part in parts if part.identity not in written]
-    formats = {}
-    for part in parts:
-        with naming(part.place):
-            formats[part.identity] = format_of(part.place.location)
-    if not any(formats.values()):
-        return parts, []
-    strays = {
-        part.identity: str(part.place)
-        for part in parts
-        if not (part.is_named or formats[part.identity]) and suffix_of(part.place.location)
-    }
-    return [part for part in parts if part.identity not in strays], list(strays.values())
+    are_all_hidden = all(part.is_hidden for part in parts)
+    hidden = [part for part in parts if part.is_hidden and not are_all_hidden]
+    parts = [part for part in parts if are_all_hidden or not part.is_hidden]
+    strays = [part for part in hidden if suffix_of(part.place.location) in DATA_SUFFIXES]
+    formats = list(map(_format_of, parts))
+    if any(formats) and not options.format:
+        unknown = (part for part, format in zip(parts, formats, strict=True) if not format)
+        strays += [part for part in unknown if suffix_of(part.place.location)]
+    left_out = {part.identity for part in strays}
+    return [p for p in parts if p.identity not in left_out], [str(p.place) for p in strays]
+
+
+def _format_of(part: Part) -> Format | None:
+    with naming(part.place):
+        return format_of(part.place.location)
+
+
+def _refuse_outputs_among(sources: Sources, listed: list[Part], outputs: Outputs) -> None:
+    files = {part.identity for part in listed}
+    folders = tuple(f"{Place.of(source).resolved()}/" for source in as_list(sources))
+    for output in (Place.of(each) for each in outputs if each and not is_special(each)):
+        if (name := str(output.resolved())) in files or name.startswith(folders):
+            raise FileError(
+                f"the input is a sample itself, so {output} could not be told from its files; "
+                "write it elsewhere"
+            )
 
 
 def is_pipe(source: Input) -> bool:

@@ -28,14 +28,18 @@ _TABLE_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Ice
 
 @dataclasses.dataclass(frozen=True)
 class Part:
-    """One file of an input. One that `is_named` was given by its own path."""
+    """One file of an input. One that `is_alone` was the only one given, by its name.
+
+    One that `is_hidden` was given beside others, as a shell gives it for a star.
+    """
 
     place: Place
     identity: str
     size: int
     modified_ns: int
     partitions: Partitions
-    is_named: bool
+    is_alone: bool = False
+    is_hidden: bool = False
 
 
 def as_list(sources: Sources) -> list[Location]:
@@ -52,14 +56,18 @@ def lone_file(sources: Sources) -> Location | None:
 
 def list_parts(sources: Sources) -> list[Part]:
     """Each file once, in natural order."""
-    parts: dict[object, Part] = {}
-    for source in as_list(sources):
+    given, parts = as_list(sources), dict[str, Part]()
+    plain_folders: set[Place] = set()
+    for source in given:
         if is_special(source):
             raise FileError(f"{source} is a pipe, which can only be read alone and with no --state")
-        for part in sorted(_parts_of(Place.of(source)), key=_natural_key):
-            parts.setdefault(part.identity, part)
-    if lone_file(sources) is None:
-        _refuse_tables_above({part.place.absolute().parent for part in parts.values()})
+        place = Place.of(source)
+        is_hidden = len(given) > 1 and bool(_NO_DATA(place.absolute().name))
+        for part in sorted(_parts_of(place, plain_folders), key=_natural_key):
+            parts.setdefault(part.identity, dataclasses.replace(part, is_hidden=is_hidden))
+    if lone_file(sources) is not None:
+        return [dataclasses.replace(part, is_alone=True) for part in parts.values()]
+    _refuse_tables_above({part.place.absolute().parent for part in parts.values()}, plain_folders)
     return _numbers_in_order(parts.values())
 
 
@@ -72,7 +80,7 @@ def _is_glob(place: Place) -> bool:
     return bool(_WILDCARD(place.path)) and place.info() is None
 
 
-def _parts_of(given: Place) -> list[Part]:
+def _parts_of(given: Place, plain_folders: set[Place]) -> list[Part]:
     root, patterns = given, list[str]()
     if _is_glob(given):
         while _is_glob(root):
@@ -81,26 +89,31 @@ def _parts_of(given: Place) -> list[Part]:
     if info is None and not patterns:
         raise given.not_found()
     if info and info.is_file and not patterns:
-        return [_part(root, info, root.parent, is_named=True)]
-    found = _walk(root, patterns) if info and not info.is_file else []
+        return [_part(root, info, root.parent)]
+    found = _walk(root, patterns, plain_folders) if info and not info.is_file else []
     if patterns and not found:
         raise FileError(f"no file matches {given}")
-    return [_part(place, info, root, is_named=False) for place, info in found]
+    return [_part(place, info, root) for place, info in found]
 
 
-def _part(place: Place, info: Any, root: Place, is_named: bool) -> Part:
+def _part(place: Place, info: Any, root: Place) -> Part:
     partitions = partitions_of(place.absolute().path, root.absolute().path)
-    return Part(place, str(place.resolved()), info.size, info.mtime_ns or 0, partitions, is_named)
+    return Part(place, str(place.resolved()), info.size, info.mtime_ns or 0, partitions)
 
 
-def _walk(root: Place, patterns: list[str]) -> list[tuple[Place, Any]]:
-    """A level at a time. Each folder has the patterns that are left; with none, all is taken."""
+def _walk(root: Place, patterns: list[str], plain: set[Place]) -> list[tuple[Place, Any]]:
+    """A level at a time. Each folder has the patterns that are left; with none, all is taken.
+
+    Folders that are seen to have no table's log are added to `plain`.
+    """
     found, seen = [], set()
     level = [(root, patterns)]
     while level:
         listings = for_each(Place.contents, [each for each, _ in level], remote=bool(root.store))
         deeper = []
         for (folder, left), listing in zip(level, listings, strict=True):
+            if not any(info.base_name in _TABLE_LOGS for info in listing):
+                plain.add(folder.absolute())
             for info in sorted(listing, key=lambda info: info.base_name):
                 place = folder / info.base_name
                 for rest in _after(left, info.base_name):
@@ -124,13 +137,13 @@ def _after(patterns: list[str], name: str) -> list[list[str]]:
     return [rest] if name == first or (is_wanted and fnmatch.fnmatchcase(name, first)) else []
 
 
-def _refuse_tables_above(folders: set[Place]) -> None:
+def _refuse_tables_above(folders: set[Place], plain: set[Place]) -> None:
     """A table's log lies in any folder above its files, but not in a partition's."""
     above = set[Place]()
     while folders := folders - above:
         above |= folders
         folders = {folder.parent for folder in folders}
-    roots = [folder for folder in above if "=" not in folder.name]
+    roots = [folder for folder in above - plain if "=" not in folder.name]
     for_each(_refuse_table, roots, remote=any(root.store for root in roots))
 
 

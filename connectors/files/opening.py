@@ -34,6 +34,7 @@ _FORMATS: dict[str, Format] = {
     ".parquet": "parquet",
     ".pq": "parquet",
 }
+DATA_SUFFIXES = frozenset(_FORMATS)
 _UNSUPPORTED = {".xlsx", ".xls", ".ods", ".zip", ".xz", ".feather", ".arrow", ".avro", ".orc"}
 
 

@@ -90,14 +90,14 @@ class FieldChoice:
         others = [str(field) for field in fields if not named.covers(field, ())]
         for option, names in self._options.items():
             for name in names.absent(fields):
-                twins = any(_misspells(_folded(name), _folded(other)) for other in others)
+                twins = any(misspells(_folded(name), _folded(other)) for other in others)
                 is_position = isinstance(name, int) and all(isinstance(f, str) for f in fields)
                 if fields and (are_all or twins or is_position):
                     hint = suggestion(str(name), others)
                     raise SettingsError(f"{option} names {name!r}, which is no field; {hint}")
 
 
-def _misspells(name: str, field: str) -> bool:
+def misspells(name: str, field: str) -> bool:
     if re.sub(r"\d", "", name) == re.sub(r"\d", "", field):  # V1 beside V10
         return False
     name, field = (re.sub(r"^(is|has)_", "", text) for text in (name, field))

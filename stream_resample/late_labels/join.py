@@ -1,7 +1,6 @@
 """`LabelJoin`: which label an event gets, and when."""
 
 import math
-import time as clock
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
@@ -13,23 +12,20 @@ from stream_resample.errors import BadEventError, SavedStateError, SettingsError
 from stream_resample.events.records import keys_to, value_at
 from stream_resample.events.values import shown
 from stream_resample.pipeline.saved.header import pack, unpack
-from stream_resample.spelling import canonical_label, label_identity
+from stream_resample.spelling import label_identity
 
 from .checks import Check, Coverage
 from .counts import LabelCounts
-from .fields import absent, read_field, verdict_of
+from .fields import DAY, JoinFields, absent, read_field, verdict_of
 from .keys import Key, key_of
-from .times import NEVER, SECOND, TimeReader, Times
+from .times import NEVER, TimeReader, Times
 from .verdicts import Verdict, Verdicts
 
-CLOCK_SKEW = 300 * SECOND
-DAY = 86_400 * SECOND
-WIDEST_ZONE = 14 * 3600 * SECOND
-# These say which label an event gets, so they cannot change along a stream.
-_RULES = ("key", "time", "wait", "default", "label", "label_key", "label_time", "time_zone")
+EARLIEST_LABEL = 7 * DAY  # one that precedes its event by more may be forgotten
+KEYS_NEVER_FORGOTTEN = 50_000
 
 
-class LabelJoin:
+class LabelJoin(JoinFields):
     """Gives each event the last verdict for its key up to its time plus `wait`, or `default`.
 
     It holds the labels and not the events. An event gets no label until it is *mature*: until the
@@ -78,35 +74,23 @@ class LabelJoin:
         time_format: str | None = None,
         max_unmatched: float = 0.5,
     ) -> None:
-        self.key, self.time, self.label, self.label_time = key, time, label, label_time
-        self.label_key = key if label_key is None else label_key
-        self.wait = round(duration_seconds(wait) * SECOND)
-        """In microseconds, like all the times here."""
-        self.default = canonical_label(default)
-        if self.default is None:
-            raise SettingsError(f"the default label cannot be {default!r}, which means no label")
-        if not 0 <= max_unmatched <= 1:
-            raise SettingsError(f"max_unmatched is a share from 0 to 1, not {max_unmatched}")
-        self.event_times = TimeReader(time_zone, time_format)
-        self.label_times = TimeReader(time_zone, time_format)
-        try:
-            self.as_of = None if as_of is None else TimeReader(time_zone, time_format).read(as_of)
-        except ValueError as error:
-            raise SettingsError(f"as_of: {error}") from None
-        self.settings: dict[str, Any] = {
-            "key": key,
-            "time": time,
-            "wait": self.wait / SECOND,
-            "default": self.default,
-            "label": label,
-            "label_key": self.label_key,
-            "label_time": label_time,
-            "as_of": as_of,
-            "time_zone": time_zone,
-            "time_format": time_format,
-            "max_unmatched": max_unmatched,
-        }
+        super().__init__(
+            {
+                "key": key,
+                "time": time,
+                "wait": duration_seconds(wait),
+                "default": default,
+                "label": label,
+                "label_key": key if label_key is None else label_key,
+                "label_time": label_time,
+                "as_of": as_of,
+                "time_zone": time_zone,
+                "time_format": time_format,
+                "max_unmatched": max_unmatched,
+            }
+        )
         self.latest = self.known_until = self.matured_until = self.last_event = NEVER
+        self.forgotten_until = NEVER
         self.first_event = -NEVER
         self.classes = [self.default]
         """The one spelling of each label so far."""
@@ -114,13 +98,6 @@ class LabelJoin:
         self._verdicts = Verdicts(self.wait)
         self._coverage = Coverage(self.wait)
         self._is_caught_up = False
-
-    @property
-    def rules(self) -> dict[str, Any]:
-        """The settings that must stay as they are from one run to the next."""
-        return {name: self.settings[name] for name in _RULES} | {
-            "wait": f"{self.wait / SECOND:.15g}s"
-        }
 
     def clone(self, **changes: Any) -> Self:
         """With the same settings, and no labels."""
@@ -199,27 +176,9 @@ class LabelJoin:
             until = self.latest if self.as_of is None else self.as_of
         self.known_until = max(self.known_until, min(until, self.as_of or until))
 
-    def present(self, reader: TimeReader) -> int:
-        """The latest time that a source can have reached by now."""
-        may_be_local = False in reader.zoned and reader.zone is None
-        now = clock.time_ns() // 1000 + CLOCK_SKEW + may_be_local * WIDEST_ZONE
-        return max(now, self.as_of or NEVER)
-
-    def read_event(self, x: Mapping[Any, Any], time: int | None = None) -> tuple[Key, int]:
-        """Its key and time, or `time` if no field has that. A bad one raises `BadEventError`."""
-        if (key := read_field(key_of, self.key, x)) is None:
-            raise absent(self.key, x)
-        if self.time is None and time is not None:
-            return key, time
-        return key, read_field(self.event_times.read, self.time, x)
-
     def is_mature(self, time: Any) -> Any:
         """For one event's time, or an array."""
         return time + self.wait <= self.known_until
-
-    def is_far_ahead(self, time: Any) -> Any:
-        """Whether an event is dated so far ahead that a stream must not wait for it."""
-        return time > self.present(self.event_times) + DAY
 
     def label_one(self, x: Mapping[Any, Any]) -> Any:
         """The event's label, or None if it is immature: ask again after more labels."""
@@ -271,10 +230,6 @@ class LabelJoin:
             self.caught_up(self.last_event)
 
     @property
-    def has_no_times(self) -> bool:
-        return self.label_time is None and self.time is not None and self.as_of is None
-
-    @property
     def keys_held(self) -> int:
         return len(self._verdicts)
 
@@ -286,6 +241,7 @@ class LabelJoin:
     def forget(self, before: int) -> None:
         """Free the labels from before a time that no event still to come precedes."""
         self._verdicts.forget(before)
+        self.forgotten_until = max(self.forgotten_until, before)
 
     def counts(self, *, finished: bool = False) -> LabelCounts:
         """Until the events are `finished`, labels past the last mature one are `waiting`."""
@@ -344,6 +300,7 @@ _SAVED = (
     "latest",
     "known_until",
     "matured_until",
+    "forgotten_until",
     "first_event",
     "last_event",
     "classes",

@@ -199,3 +199,30 @@ def test_labels_that_would_be_misread_stop_the_run(cli, change, message):
     save([label | change(n) for n, label in enumerate(labels)], "labels.csv")
     flags = ["--labels", "labels.csv", *TIMED, *KEEP_ALL, "--as-of", START + 600]
     assert message in cli("file", "in.csv", "-o", "out.csv", *flags, fails=True).stderr
+
+
+@pytest.mark.parametrize("stripped", ["in.csv", "labels.csv"])
+def test_a_few_keys_that_have_lost_their_zeros_stop_the_run(cli, stripped):
+    for name, rows in zip(["in.csv", "labels.csv"], regular(), strict=True):
+        save(rows if name == stripped else [x | {"id": f"{x['id']:03}"} for x in rows], name)
+    run = ["file", "in.csv", "-o", "out.csv", "--labels", "labels.csv", *TIMED, *KEEP_ALL]
+    assert "lost leading zeros" in cli(*run, fails=True).stderr
+
+
+def test_ids_that_differ_only_in_zeros_may_both_be_real(cli):
+    events, labels = regular()
+    save([*as_text_ids(events), events[3] | {"id": "003"}], "in.csv")
+    save(labels, "labels.csv")
+    cli("file", "in.csv", "-o", "out.csv", "--labels", "labels.csv", *TIMED, *KEEP_ALL)
+    assert [row["fraud"] for row in load("out.csv") if int(row["id"]) == 3] == ["1", "0"]
+
+
+@pytest.mark.parametrize("wait", ["20s", "400s"])
+def test_labels_that_begin_long_after_the_events_stop_the_run(cli, wait):
+    events, labels = regular(2000)
+    save([*events, events[0] | {"id": -1, "at": 0}], "in.csv")
+    run = ["file", "in.csv", "-o", "out.csv", "--labels", "labels.csv", *TIMED, "--wait", wait]
+    save(labels[5:], "labels.csv")
+    cli(*run, *KEEP_ALL)
+    save(labels[30:], "labels.csv")
+    assert "long after the events" in cli(*run, *KEEP_ALL, fails=True).stderr

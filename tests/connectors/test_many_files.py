@@ -88,6 +88,8 @@ def test_what_is_no_data_is_passed_over(cli, format):
     shown = cli("file", "lake", "-o", "out.jsonl", *KEEP_ALL).stderr
     assert sorted(column("out.jsonl", "n")) == [0, 1]
     assert "passed over as no input: lake/notes.txt\n" in shown
+    cli("file", *Path("lake").iterdir(), "-o", "by-a-shell.jsonl", *KEEP_ALL)
+    assert sorted(column("by-a-shell.jsonl", "n")) == [0, 1]
 
 
 def test_parquet_files_with_no_suffix_as_athena_writes_them(cli):
@@ -199,10 +201,21 @@ def test_an_output_in_the_folder_is_never_input(cli, format):
     for name, more in [("a", reports), ("a", reports), ("b", [])]:
         cli("file", "lake", "-o", f"lake/{name}.{format}", *SEEDED, *more)
         assert load(f"lake/{name}.{format}") == load(f"first.{format}")
-    assert len(list(read_events("lake", "fraud"))) == len(ROWS)
+    for source in ("lake", list(Path("lake").iterdir())):
+        assert len(list(read_events(source, "fraud"))) == len(ROWS)
     for flags in (["-o", f"lake/2.{format}"], ["-o", "x.csv", "--summary", f"lake/2.{format}"]):
         assert "also the input" in cli("file", "lake", *flags, *SEEDED, fails=True).stderr
     assert Path(f"lake/2.{format}").read_bytes() == before
+
+
+def test_a_folder_of_samples_is_input_and_takes_no_output(cli):
+    put(ROWS, "in.csv")
+    Path("samples").mkdir()
+    for seed in (1, 2):
+        cli("file", "in.csv", "-o", f"samples/{seed}.csv", *KEEP_ALL)
+    assert len(list(read_events("samples", "fraud"))) == 2 * len(ROWS)
+    for out in ("samples/2.csv", "samples/3.csv"):
+        assert "elsewhere" in cli("file", "samples", "-o", out, *SEEDED, fails=True).stderr
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ import tracemalloc
 import pytest
 
 import stream_resample as sr
+from stream_resample import LabelJoin
+from stream_resample.connectors import joining
 from stream_resample.connectors.iterators import WaitingEvents, join_labels, resample
 from stream_resample.simulator import simulate_transactions
 
@@ -116,3 +118,21 @@ def test_a_date_order_that_later_dates_contradict_is_refused():
     join = sr.LabelJoin(key="id", time="at", wait=5, as_of="2026-03-01", time_format="%d/%m/%Y")
     with pytest.raises(sr.SettingsError, match="--time-format '%m/%d"):
         list(join_labels(events, [], join))
+
+
+def test_an_endless_stream_forgets_old_labels_and_refuses_their_events(monkeypatch):
+    monkeypatch.setattr(joining, "KEYS_NEVER_FORGOTTEN", 20)
+    day, bad = 86_400, []
+    join = LabelJoin(key="id", time="at", label_time="at", wait="3d")
+    events = [{"id": n, "at": n * day} for n in [*range(2000), 1998, 10]]
+    labels = ({"id": n, "at": (n + 1) * day} for n in itertools.count(0, 2))
+    how = {"ordered": True, "on_bad_event": lambda x, error: bad.append((x["id"], error.cause))}
+    given, held = [], []
+    for _, y in join_labels(events, labels, join, **how):
+        given.append(y)
+        held.append(join.keys_held)
+    assert given == [1, 0] * 1000 + [1]
+    assert max(held) < 40
+    assert bad == [
+        (10, "1970-01-11 00:00:00 is so far behind the stream that its labels are forgotten")
+    ]

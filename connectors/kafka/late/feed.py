@@ -7,7 +7,8 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from stream_resample.late_labels.times import NEVER, SECOND, time_text
+from stream_resample.late_labels.join import EARLIEST_LABEL, KEYS_NEVER_FORGOTTEN
+from stream_resample.late_labels.times import NEVER, time_text
 
 from ..clients import Clients
 from ..clients.base import Bounds, Fetched
@@ -21,8 +22,6 @@ from .topic import LabelTopic
 
 log = logging.getLogger(__name__)
 
-EARLIEST_LABEL = 7 * 86_400 * SECOND  # one that precedes its event by more may be forgotten
-KEYS_NEVER_FORGOTTEN = 50_000
 SHARE_OF_TIME_FOR_COUNTING = 0.02
 
 
