@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", required=True, metavar="OUT", help="Where to write.")
 @file_options
 @click.option("--output-format", type=FORMATS, help="[default: from OUT's name, or as IN]")
+@click.option("--dropped", metavar="FILE", help="Write the dropped rows and their chances here.")
 @click.option("--weight", metavar="COLUMN", help="The column of incoming weights.")
 @default_label_option
 @label_options("FILE")
@@ -45,6 +46,7 @@ def command(
     options: ReadOptions,
     rejects: str | None,
     output_format: Format | None,
+    dropped: str | None,
     weight: str | None,
     default_label: Any,
     late: LateLabels | None,
@@ -77,6 +79,7 @@ def command(
             options=options,
             output_format=output_format,
             rejects=rejects,
+            dropped=dropped,
             prefix=prefix,
             state=state,
             flush=flush,

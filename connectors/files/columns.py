@@ -14,7 +14,7 @@ from stream_resample.spelling import DATE, IDENTIFIER, MISSING_WORDS, PYTHON_NON
 from . import numerals
 from .as_text import characters_of
 from .chunk import FileError, ReadOptions
-from .styles import FlagStyle, NumberStyle, Style
+from .styles import FlagStyle, NumberStyle, Style, TextStyle, restored_style
 from .tables import as_text, columns_of, is_number, is_text
 
 SAMPLE_SIZE = 1_000
@@ -81,7 +81,7 @@ class Columns:
         vars(self).update({name: saved[name.lstrip("_")].copy() for name in _LEARNED})
         self.kinds = {name: Kind[kind] for name, kind in saved["kinds"].items()}
         for name, style in saved["styles"].items():
-            self.styles[name] = (FlagStyle if "true" in style else NumberStyle)(**style)
+            self.styles[name] = restored_style(style)
 
     def mark_of(self, name: str) -> str | None:
         """The column's decimal mark: as given, as its cells show, or as all other columns agree."""
@@ -94,14 +94,20 @@ class Columns:
         if name not in self.kinds and (kind := self._kind_of(cells, may_be_id)):
             self.kinds[name] = kind
         undecided = self.kinds.get(name) is Kind.NUMBER and name not in self._marks
-        if undecided and is_text(cells.type) and (mark := _shown_mark(self._marked(cells))):
-            self._marks[name] = mark
+        if undecided and is_text(cells.type):
+            mark = "." if _plainly_has_points(cells) else _shown_mark(self._marked(cells))
+            self._marks |= {name: mark} if mark else {}
 
     def study_style(self, name: str, cells: pa.Array) -> None:
         """From a column's first values, and once more if they had no decimals."""
         kind, known = self.kinds.get(name), self.styles.get(name)
         if kind is Kind.FLAG and not known:
             self.styles[name] = FlagStyle.of(self._first_values(cells)[0])
+        elif kind is Kind.TEXT and not known:
+            first = as_text(cells[: 10 * SAMPLE_SIZE]).unique()[:SAMPLE_SIZE]
+            self.styles[name] = TextStyle.of(
+                self.read(name, first)[0].to_pylist(), first.to_pylist()
+            )
         elif kind is Kind.NUMBER and name not in self._styled_with_decimals:
             if pa.types.is_floating(cells.type) or name in self._marks:
                 self._styled_with_decimals.add(name)
@@ -112,7 +118,7 @@ class Columns:
     def spelled(self, name: str, values: pa.Array, parents: pa.Array | None = None) -> pa.Array:
         """New values as the column spells its own. Each takes the place of its parent."""
         style, is_numeric = self.styles.get(name), is_number(values.type)
-        if style and parents is not None and (is_numeric or isinstance(style, FlagStyle)):
+        if style and parents is not None and (is_numeric or not isinstance(style, NumberStyle)):
             return style.spelled(values, parents.to_pylist())
         text = as_text(values)
         comma = is_numeric and self.mark_of(name) == ","
@@ -120,10 +126,10 @@ class Columns:
 
     def rounded(self, name: str, values: pa.Array) -> pa.Array:
         """To as many decimals as the column has."""
-        decimals = getattr(self.styles.get(name), "most_decimals", None)
-        if decimals is None or not pa.types.is_floating(values.type):
+        style = self.styles.get(name)
+        if not (isinstance(style, NumberStyle) and pa.types.is_floating(values.type)):
             return values
-        return pa.array([v and round(v, decimals) for v in values.to_pylist()], values.type)
+        return pa.array([v and style.rounded(v) for v in values.to_pylist()], values.type)
 
     def plain_numbers(self) -> dict[str, bool]:
         """The columns of numbers, and whether a point in each is known to mark decimals."""
@@ -269,6 +275,15 @@ def _holds_numbers(sample: pa.Array) -> bool:
     if distinct_numbers <= MAX_NUMBERS_IN_CATEGORY and numeric.false_count >= enough_words:
         return False
     return _mostly(numeric) or 2 * distinct_numbers >= len(sample.unique())
+
+
+def _plainly_has_points(text: pa.Array) -> bool:
+    """The usual case, which is much quicker to see."""
+    first = text[:SAMPLE_SIZE]
+    if b"." not in bytes(characters_of(first)) or numerals.parse_plain(first) is None:
+        return False
+    decimals = (len(cell.partition(".")[2]) for cell in first.drop_null()[:64].to_pylist())
+    return any(count not in (0, 3) for count in decimals)
 
 
 def _shown_mark(marked: pa.Array) -> str | None:

@@ -13,7 +13,7 @@ from .chunk import FileError, Format, ReadOptions
 from .events import EventReader, OnBadRow
 from .interleaving import interleaved
 from .lake import Input, is_pipe
-from .opening import Location, is_special
+from .opening import Location, format_of, is_special
 from .output import Output, open_writer
 from .reading import open_events, open_rejects
 from .roles import Roles
@@ -44,6 +44,7 @@ class Task:
     rejects: Location | None
     prefix: str
     on_progress: OnProgress | None
+    dropped: Location | None = None
 
 
 class Job:
@@ -64,7 +65,10 @@ class Job:
             order.check()
             sampler.trust_sizes(dict(zip(order.labels.names, order.sizes.tolist(), strict=True)))
         elif not is_pipe(self.source) and any(
-            map(is_special, filter(None, [self.task.destination, self.task.rejects]))
+            map(
+                is_special,
+                filter(None, [self.task.destination, self.task.rejects, self.task.dropped]),
+            )
         ):
             self.count(order)  # what has gone into a pipe cannot be taken back
         else:
@@ -106,7 +110,12 @@ class Job:
             if treatment is Order.INTERLEAVED:
                 second = stack.enter_context(self._open(lambda bad: None))
                 chunks = self.interleaved(chunks, self.events_of(second, is_second=True), order)
-            run = self.new_run(reader, output)
+            dropped = None
+            if place := self.task.dropped:
+                dropped = stack.enter_context(
+                    open_writer(place, format_of(place) or format, reader)
+                )
+            run = self.new_run(reader, output, dropped)
             for events in self._reporting(chunks, reader):
                 if counts:
                     order.add(events.labels)
@@ -133,8 +142,8 @@ class Job:
     ) -> Iterable[Events]:
         return interleaved(first, second, order)
 
-    def new_run(self, reader: EventReader, output: Output) -> Run:
-        return Run(self.sampler, reader, output, self.task.prefix)
+    def new_run(self, reader: EventReader, output: Output, dropped: Output | None) -> Run:
+        return Run(self.sampler, reader, output, self.task.prefix, dropped)
 
     def finish(self, run: Run, reader: EventReader, order: LabelOrder) -> None:
         run.finish()

@@ -29,6 +29,7 @@ def resample_file(
     options: ReadOptions | None = None,
     output_format: Format | None = None,
     rejects: Location | None = None,
+    dropped: Location | None = None,
     prefix: str = "_",
     state: Location | None = None,
     flush: bool = False,
@@ -39,6 +40,7 @@ def resample_file(
 
     A bad row raises `FileError`, or goes to `rejects`. Files appear only if the whole run
     succeeds. `on_progress` gets the rows read so far, and the share of the input if that is known.
+    `dropped` gets the rows that were dropped, with their keep probabilities.
     With `labels`, only mature events are sampled, and `label` names the column that is added.
     `-` is stdin or stdout. `also_written` are the caller's own outputs, which are no input either.
 
@@ -54,8 +56,9 @@ def resample_file(
         rejects,
         prefix,
         on_progress,
+        dropped,
     )
-    outputs = [destination, rejects, *also_written]
+    outputs = [destination, rejects, dropped, *also_written]
     if state is not None:
         from .state.runs import go_on
 

@@ -25,10 +25,22 @@ if TYPE_CHECKING:
 
 
 class Run:
-    def __init__(self, sampler: Sampler, reader: EventReader, output: Output, prefix: str) -> None:
+    """`dropped` takes the rows that the sampler drops."""
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        reader: EventReader,
+        output: Output,
+        prefix: str,
+        dropped: Output | None = None,
+    ) -> None:
         self._sampler = sampler
         self._reader = reader
         self._output = output
+        self._dropped = dropped
+        self._on_dropped = self._write_dropped if dropped else None
+        self._keep_probability = f"{prefix}keep_probability"
         self._added = [prefix + name for name in ADDED_COLUMNS]
         self._reads_features = sampler.reads_features
         self._changes_features = sampler.synthesises and sampler.reads_features
@@ -41,9 +53,12 @@ class Run:
             part = events if len(span) == len(events) else events.take(np.array(span, np.int64))
             features = self._features(part)
             rows = part.rows.with_features(features) if self._changes_features else part.rows
-            self._write(
-                self._sampler.resample_many(features, part.labels, part.weights, originals=rows)
+            batch = self._sampler.resample_many(
+                features, part.labels, part.weights, originals=rows, on_dropped=self._on_dropped
             )
+            self._write(batch)
+            if self._dropped:  # it needs the columns even if no row is ever dropped
+                self._write_dropped(batch.take(np.arange(0)))
 
         def reject(row: int, error: BadEventError) -> None:
             self._reader.reject(events.rows.bad_row(row, f"field {error.field!r}: {error.cause}"))
@@ -51,7 +66,7 @@ class Run:
         around_bad_events(len(events), resample, reject)
 
     def finish(self) -> None:
-        if len(batch := self._sampler.flush()):
+        if len(batch := self._sampler.flush(on_dropped=self._on_dropped)):
             self._write(batch)
 
     @property
@@ -62,10 +77,10 @@ class Run:
     def _check_names(self) -> None:
         clashes = set(self._added) & set(self._reader.column_names)
         weight = self._reader.roles.weight
+        if self._dropped and self._keep_probability in self._reader.column_names:
+            raise _clash(self._keep_probability)
         if clashes and not self._is_sample:
-            raise FileError(
-                f"the input already has a column {min(clashes)!r}; name the new ones with --prefix"
-            )
+            raise _clash(min(clashes))
         if clashes and self._reader.column_named.get(weight or "") not in (None, self._added[1]):
             raise FileError(
                 f"the input is a sample, with its weights in {self._added[1]!r}; leave out "
@@ -84,8 +99,25 @@ class Run:
     def _write(self, batch: Batch) -> None:
         assert batch.originals is not None
         rows = Rows(batch.originals.native)
-        added, edits = self._added_columns(batch, rows), self._changes(batch, rows)
-        edits |= self._default_labels(rows)
+        edits = self._changes(batch, rows)
+        self._output.write(
+            rows, *self._labelled(batch, rows, edits, self._added_columns(batch, rows))
+        )
+        self.rows_written += len(batch)
+
+    def _write_dropped(self, batch: Batch) -> None:
+        assert self._dropped is not None
+        assert batch.originals is not None
+        rows = Rows(batch.originals.native)
+        index = {} if self._is_sample else {self._added[0]: rows["position"]}
+        added = pa.table(index | {self._keep_probability: batch.keep_probability})
+        self._dropped.write(rows, *self._labelled(batch, rows, {}, added))
+
+    def _labelled(
+        self, batch: Batch, rows: Rows, edits: Edits, added: pa.Table
+    ) -> tuple[Edits, pa.Table]:
+        """With the labels that the rows do not have themselves."""
+        edits = edits | self._default_labels(rows)
         if joiner := self._reader.joiner:
             name, labels = self._reader.roles.label, joiner.as_column(batch.y)
             column = self._reader.column_named.get(name)
@@ -93,8 +125,7 @@ class Run:
                 edits[column or name] = labels
             else:
                 added = added.add_column(0, name, labels)
-        self._output.write(rows, edits, added)
-        self.rows_written += len(batch)
+        return edits, added
 
     def _added_columns(self, batch: Batch, rows: Rows) -> pa.Table:
         """A sample of a sample stands for the first input, as if the two samplers were a chain."""
@@ -130,3 +161,7 @@ class Run:
             changed = pc.and_not(changed, new.is_null(nan_is_null=True))
             edits[self._reader.column_named.get(name, name)] = pc.if_else(changed, new, None)
         return edits
+
+
+def _clash(name: str) -> FileError:
+    return FileError(f"the input already has a column {name!r}; name the new ones with --prefix")

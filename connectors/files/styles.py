@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import re
 from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from .as_text import as_text
 
-_MOST_DECIMALS = 12  # with more, a column has all that a float holds
+_ALL_DECIMALS = 13  # with so many, a column has all that a float holds
+_USUAL_SHARE = 0.9
+_HAS_EXPONENT = re.compile(r"\d[eE][+-]?\d").search
 _PARTS = re.compile(r"(\D*?)((?:\d|[.,](?=\d))(?:[\d.,'\s]*\d)?)(\D*)").fullmatch
 _IS_NEGATIVE = re.compile("[-(\u2212]").search
 _GROUP_MARK = re.compile(r"\d(\D)\d").search
@@ -21,29 +26,40 @@ _GROUP_MARK = re.compile(r"\d(\D)\d").search
 class NumberStyle:
     """`positive` and `negative` are examples, for what stands before and after the digits."""
 
-    mark: str = "."
-    group: str = ""
-    fewest_decimals: int = 0
-    most_decimals: int | None = None
-    positive: str = "1"
-    negative: str | None = None
+    mark: str
+    group: str
+    fewest_decimals: int
+    usual_decimals: int
+    most_decimals: int
+    positive: str
+    negative: str | None
 
     @classmethod
     def of(cls, cells: Sequence[str], mark: str) -> NumberStyle:
         found = [parts for cell in cells if (parts := _PARTS(cell))]
         digits = [parts[2].partition(mark) for parts in found]
         decimals = [len(fraction) for _, _, fraction in digits]
-        has_exponents = any(re.search(r"\d[eE][+-]?\d", cell) for cell in cells)
-        most = max(decimals, default=0)
+        # Whole numbers say nothing of how many decimals the others have.
+        needed = [len(fraction) for _, _, fraction in digits if fraction.strip("0")]
+        needed += [_ALL_DECIMALS] * sum(1 for cell in cells if _HAS_EXPONENT(cell))
+        needed = sorted(needed) or [_ALL_DECIMALS]
         examples = {bool(_IS_NEGATIVE(parts[0])): parts[0] for parts in found}
         return cls(
             mark,
             next((group[1] for whole, _, _ in digits if (group := _GROUP_MARK(whole))), ""),
-            min(decimals, default=0) if most <= _MOST_DECIMALS else 0,
-            most if 0 < most <= _MOST_DECIMALS and not has_exponents else None,
+            min(decimals, default=0),
+            needed[int(_USUAL_SHARE * len(needed))],
+            needed[-1],
             examples.get(False) or _unsigned(examples.get(True, "1")),
             examples.get(True),
         )
+
+    def rounded(self, number: float) -> float:
+        """To the usual decimals. A small number keeps two digits, if any cell has as many."""
+        if self.usual_decimals >= _ALL_DECIMALS or not (number and math.isfinite(number)):
+            return number
+        decimals = min(1 - math.floor(math.log10(abs(number))), self.most_decimals)
+        return round(number, max(decimals, self.usual_decimals))
 
     def spelled(self, numbers: pa.Array, parents: Sequence[str | None]) -> pa.Array:
         """A number with its parent's sign takes its parent's currency too."""
@@ -51,22 +67,15 @@ class NumberStyle:
         return pa.array([None if n is None else self._one(n, p) for n, p in pairs], pa.string())
 
     def _one(self, number: float, parent: str | None) -> str:
-        if self.most_decimals is None:
-            digits = f"{abs(number):,}".removesuffix(".0")
-        else:
-            digits = f"{abs(number):,.{self.most_decimals}f}"
-            spare = min(len(digits) - len(digits.rstrip("0")), self._spare_decimals)
-            digits = digits[: len(digits) - spare].removesuffix(".")
-        is_negative = number < 0 and bool(digits.strip("0."))
+        number = self.rounded(number)
+        whole, _, fraction = f"{Decimal(repr(abs(number))):,f}".partition(".")
+        fraction = fraction.rstrip("0").ljust(self.fewest_decimals, "0")
+        digits, is_negative = f"{whole}.{fraction}".removesuffix("."), number < 0
         like = _PARTS(parent or "")
         if not like or bool(_IS_NEGATIVE(like[0])) != is_negative:
             like = _PARTS((self.negative or f"-{self.positive}") if is_negative else self.positive)
         before, after = like.group(1, 3) if like else ("-" * is_negative, "")
         return before + digits.translate({ord(","): self.group, ord("."): self.mark}) + after
-
-    @property
-    def _spare_decimals(self) -> int:
-        return (self.most_decimals or 0) - self.fewest_decimals
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +93,29 @@ class FlagStyle:
         return pc.if_else(flags, self.true, self.false) if is_flag else as_text(flags)
 
 
-Style = NumberStyle | FlagStyle
+@dataclasses.dataclass(frozen=True)
+class TextStyle:
+    """The categories that the sampler reads otherwise than they are spelt, as " ONLINE" is."""
+
+    spellings: dict[str, str]
+
+    @classmethod
+    def of(cls, read: Sequence[str | None], cells: Sequence[str | None]) -> TextStyle:
+        pairs, plain = zip(read, cells, strict=True), set(cells)
+        return cls({text: cell for text, cell in pairs if text and cell and text not in plain})
+
+    def spelled(self, texts: pa.Array, parents: Sequence[str | None]) -> pa.Array:
+        given = as_text(texts).to_pylist()
+        return pa.array([self.spellings.get(text, text) for text in given], pa.string())
+
+
+Style = NumberStyle | FlagStyle | TextStyle
+
+
+def restored_style(saved: dict[str, Any]) -> Style:
+    """From the `vars` of one."""
+    kind: Any = FlagStyle if "true" in saved else NumberStyle if "mark" in saved else TextStyle
+    return cast(Style, kind(**saved))
 
 
 def _unsigned(cell: str) -> str:

@@ -212,6 +212,33 @@ def test_a_sample_of_a_sample_stands_for_the_first_input(source, target, method,
         assert like(0.0, row["_log_odds_shift"]) == (None if math.isnan(shift) else shift)
 
 
+@pytest.mark.parametrize("source", FORMATS)
+@pytest.mark.parametrize(
+    ("method", "target"), [("soft-nearmiss", "csv"), ("enn|smote", "parquet"), ("smote", "jsonl")]
+)
+def test_each_row_is_kept_or_dropped(source, method, target, cli, small_chunks):
+    flags = ["--method", method, "--lookahead", 20, "--dropped", f"dropped.{target}"]
+    cli("file", save(ROWS, f"in.{source}"), "-o", "out.csv", *LABEL, *flags, "--seed", 1)
+    kept = [int(row["_index"]) for row in load("out.csv") if row["_synthetic"] == "false"]
+    dropped = load(f"dropped.{target}")
+    assert bool(dropped) == (method != "smote")
+    assert sorted(kept + indexes(f"dropped.{target}")) == list(range(len(ROWS)))
+    for row in dropped:
+        given = ROWS[int(row["_index"])]
+        assert list(row) == [*given, "_index", "_keep_probability"]
+        assert {name: like(given[name], row[name]) for name in given} == given
+        chance = float(row["_keep_probability"])
+        assert 0 < chance < 1 if method == "soft-nearmiss" else chance == 0
+
+
+def test_a_dropped_row_has_the_chance_that_it_had(cli):
+    flags = [*LABEL, "--method", "random", "--keep", 0.25, "--minority", 1]
+    command = ["file", save(ROWS, "in.csv"), "-o", "out.csv", *flags, "--dropped"]
+    cli(*command, "dropped.parquet")
+    assert {row["_keep_probability"] for row in load("dropped.parquet")} == {0.25}
+    assert "is also" in cli(*command, "in.csv", fails=True).stderr
+
+
 def test_another_prefix_leaves_an_earlier_sample_as_it_is(cli):
     cli("file", save(ROWS, "in.csv"), "-o", "once.csv", *LABEL, "--method", "smote")
     again = ["file", "once.csv", "-o", "twice.csv", *LABEL]

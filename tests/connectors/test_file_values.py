@@ -261,6 +261,8 @@ SPELLINGS = {
     "euros": (german, r"-?\d{1,3}(\.\d{3})*,\d\d €"),
     "percent": ("{:.1f}%".format, r"-?\d+\.\d%"),
     "ragged": (lambda n: repr(round(n, 3)), r"-?\d+\.(\d|\d\d?[1-9])"),
+    "exponents": (lambda n: f"{n:.2f}" if n < 2_900 else "2.9E3", r"-?(\d+\.\d\d|0\.\d+)|2.9E3"),
+    "padded": (lambda n: " ONLINE" if n > 0 else "Lyon", " ONLINE|Lyon"),
     "flag": (lambda n: str(n > 0).upper(), "TRUE|FALSE"),
 }
 
@@ -278,7 +280,7 @@ def test_synthetic_values_are_spelt_as_their_column_is(source, cli):
     made = [row for row in load(f"out.{source}") if row["_synthetic"] in (True, "true")]
     for name, (_, pattern) in SPELLINGS.items():
         assert all(re.fullmatch(pattern, row[name]) for row in made), name
-    for name in SPELLINGS.keys() - {"flag"}:
+    for name in SPELLINGS.keys() - {"flag", "padded"}:
         assert len({row[name] for row in made} - {row[name] for row in rows}) > 100
 
 

@@ -83,9 +83,9 @@ class CarriedJob(Job):
     ) -> Iterable[Events]:
         return interleaved(first, second, order, self._earlier)
 
-    def new_run(self, reader: EventReader, output: Output) -> Run:
+    def new_run(self, reader: EventReader, output: Output, dropped: Output | None) -> Run:
         fitting = _Fitting(output, self._layout, self._widths, self._before_writing)
-        return super().new_run(reader, cast(Output, fitting))
+        return super().new_run(reader, cast(Output, fitting), dropped)
 
     def finish(self, run: Run, reader: EventReader, order: LabelOrder) -> None:
         if self._flush:

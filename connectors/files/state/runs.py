@@ -41,6 +41,8 @@ def go_on(
             "--size needs all the rows counted, and with --state more are to come; use --keep or "
             "--majority-per-minority"
         )
+    if task.dropped:
+        raise FileError("--dropped explains a single run, and cannot be used with --state")
     if any(is_special(each) for each in (task.destination, task.rejects, state) if each):
         raise FileError("with --state, write to files: a pipe cannot take rows back after a crash")
     check_distinct(None, state, *outputs)
