@@ -94,7 +94,9 @@ def _overlaid(name: str, column: pa.Array, values: pa.Array, columns: Columns) -
         is_exact = pa.types.is_integer(kind) or pa.types.is_decimal(kind)
         values = pc.round(values, getattr(kind, "scale", 0)) if is_exact else values
     with suppress(pa.ArrowException):
-        fitted = values.cast(kind)
+        # Arrow casts an integer only to decimals that could hold any integer.
+        via_text = pa.types.is_decimal(kind) and pa.types.is_integer(values.type)
+        fitted = (as_text(values) if via_text else values).cast(kind)
         if not pa.types.is_boolean(kind) or fitted.cast(values.type).equals(values):
             return _coalesced(fitted, column)
     kind = common_type(kind, values.type)

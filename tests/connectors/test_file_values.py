@@ -312,6 +312,14 @@ def test_a_default_label_inside_a_struct(cli):
     assert [row["review"] for row in load("out.parquet")] == filled
 
 
+@pytest.mark.parametrize("kind", [pa.decimal128(2, 1), pa.bool_(), pa.uint8(), pa.float32()])
+def test_a_default_label_takes_the_type_of_its_column(kind, cli):
+    pq.write_table(pa.table({"y": pa.array(["1", None]).cast(kind)}), "in.parquet")
+    cli("file", "in.parquet", "-o", "out.parquet", *KEEP_ALL, "--default-label", 0)
+    labels = pq.read_table("out.parquet")["y"]
+    assert (labels.type, labels.to_pylist()) == (kind, [1, 0])
+
+
 def test_spaces_in_a_cell_do_not_depend_on_the_rows_round_it(cli):
     rows = [{"a": " x", "b": "p,q", "c": note, "y": 1} for note in ("one line", "two\nlines")]
     Path("in.csv").write_text(csv_text(rows))
