@@ -10,6 +10,8 @@ from stream_resample.events.tables import ArrayTable, ListTable, Table
 
 
 def features_table(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
     if isinstance(X, list | tuple):
         if all(issubclass(kind, Mapping) for kind in set(map(type, X))):
             return ListTable(list(X))

@@ -51,7 +51,7 @@ class Outgoing(NamedTuple):
 class Decoded(NamedTuple):
     """The `rows` of some records that are events, and why each of the others is passed over."""
 
-    rows: list[int]
+    rows: Sequence[int]
     features: list[dict[str, Any]]
     labels: list[Any]
     weights: list[float]  # or empty

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pydantic_core
@@ -14,16 +14,18 @@ from stream_resample.events.encoder import OPENING
 from stream_resample.events.records import flatten, keys_to, pop, value_at
 from stream_resample.spelling import canonical_label, label_identity
 
-from ..clients.base import Fetched, Record
+from ..clients.base import Decoded, Fetched, Record
 from ..clients.cluster import Cluster
 from ..errors import SkippedEventError, UnusableEventError
 from . import framing
+from .columns import JsonColumns
 from .connect import is_envelope
 from .documents import ANNOTATIONS, plain
 from .formats import format_named
 from .json_format import JsonFormat, field_reader, with_fields
 from .keys import synthetic_key
 from .label_watch import LabelWatch
+from .layout import Layout
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -32,6 +34,8 @@ MAX_EVENT_BYTES = 4 << 20
 MAX_WEIGHT = 1e300
 
 Only = Mapping[str, Any]  # a field's value, or several
+LabelledColumns = tuple[list[Any], JsonColumns]
+Decode = Callable[[bytes | None], tuple[dict[str, Any], Any, float]]
 
 
 class EventCodec:
@@ -113,24 +117,48 @@ class EventCodec:
         if type(y) is not int:
             y = self._cached_label(y) if isinstance(y, Hashable) else y
         w = 1.0 if self.weight is None else self._weight_of(x, self.weight, y)
-        if ANNOTATIONS[0] in x or ANNOTATIONS[1] in x:
+        if not x.keys().isdisjoint(ANNOTATIONS):
             x = {name: x[name] for name in x if name not in ANNOTATIONS}
         if "payload" in x and is_envelope(x):
             x["payload"] = {k: v for k, v in x["payload"].items() if k not in ANNOTATIONS}
         return x, y, w
+
+    def decode_all(self, fetched: Fetched, decode: Decode | None = None) -> Decoded:
+        rows, features, labels, weights, passed_over = [], [], [], [], dict[int, Exception]()
+        decode = decode or self.decode
+        for row, value in enumerate(self.values(fetched)):
+            try:
+                x, y, w = decode(value)
+            except (SkippedEventError, UnusableEventError) as reason:
+                passed_over[row] = reason
+            else:
+                rows.append(row)
+                features.append(x)
+                labels.append(y)
+                weights.append(w)
+        return Decoded(rows, features, labels, weights, passed_over)
+
+    def new_layout(self) -> Layout | None:
+        is_simple = self._is_plain and not (self.weight or self.joins_labels)
+        return Layout(self._label) if is_simple else None
+
+    def quick_columns(self, layout: Layout, values: Sequence[Any]) -> LabelledColumns | None:
+        """The labels and the other fields. None if any of the events needs `decode`."""
+        if (columns := layout.parse(values)) is None or not columns.labels or _has_a_giant(values):
+            return None
+        return self._classes_of(columns.labels), columns
 
     def quick_labels(self, values: Sequence[Any]) -> list[Any] | None:
         """The labels alone, many times faster. None if any of the events needs `decode`."""
         if not (columns := self.quick_fields(values, [self._label])):
             return None
         self.label_watch.proven = True
-        labels = columns[0]
-        return labels if set(map(type, labels)) == {int} else list(map(self._cached_label, labels))
+        return self._classes_of(columns[0])
 
     def quick_fields(self, values: Sequence[Any], paths: Sequence[Any]) -> list[list[Any]] | None:
         """A column for each of these fields. None if any of the events needs `decode`."""
         try:
-            if not self._is_plain or self.weight or max(map(len, values)) > MAX_EVENT_BYTES:
+            if not self._is_plain or self.weight or _has_a_giant(values):
                 return None
             parse, getters = field_reader(*paths)
             parsed = list(map(parse, values))
@@ -209,6 +237,9 @@ class EventCodec:
             name = self._model.__name__
             raise UnusableEventError(f"not a valid {name}: {'; '.join(faults)}") from None
 
+    def _classes_of(self, labels: Sequence[Any]) -> list[Any]:
+        return list(labels if set(map(type, labels)) == {int} else map(self._cached_label, labels))
+
     def _class_of(self, label: Any) -> Any:
         label = canonical_label(label)
         return self._default_label if label is None else label
@@ -241,6 +272,10 @@ def _choices(path: str, values: Any) -> set[Any]:
     if not (path and choices):
         raise SettingsError("only needs a field and its values, as in --only op=c,r")
     return choices
+
+
+def _has_a_giant(values: Sequence[bytes]) -> bool:
+    return max(map(len, values), default=0) > MAX_EVENT_BYTES
 
 
 def _not_an_object(document: Any) -> UnusableEventError:

@@ -1,6 +1,6 @@
 """Fetched records with the key and time of each, decoded no further than they need to be."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import compress
 from typing import Any
@@ -14,7 +14,7 @@ from stream_resample.late_labels.keys import key_of
 from stream_resample.late_labels.times import Times, time_text
 
 from ..clients.base import Decoded, Fetched
-from ..errors import SkippedEventError, UnusableEventError
+from ..errors import UnusableEventError
 from ..events.codec import EventCodec
 
 
@@ -31,10 +31,10 @@ class TimedEvents:
         self._fetched, self._join = fetched, join
         names = [join.key] if join.time is None else [join.key, join.time]
         columns = None if reads_features else codec.quick_fields(fetched.values, names)
-        if columns and self._read_columns(columns, rows := list(range(len(fetched.values)))):
+        if columns and self._read_columns(columns, rows := range(len(fetched.values))):
             self.decoded = Decoded(rows, [{}] * len(rows), [], [], {})
         else:
-            self.decoded = self._decode(codec)
+            self.decoded = codec.decode_all(fetched)
             features = self.decoded.features
             columns = [[value_at(x, name) for x in features] for name in names]
             if not self._read_columns(columns, self.decoded.rows):
@@ -62,28 +62,14 @@ class TimedEvents:
         return self.decoded._replace(labels=labels)
 
     def _keep(self, kept: Any) -> None:
-        def among(column: list[Any]) -> list[Any]:
+        def among(column: Sequence[Any]) -> list[Any]:
             return list(compress(column, kept))
 
         rows, features, _, weights, passed_over = self.decoded
         self.decoded = Decoded(among(rows), among(features), [], among(weights), passed_over)
         self.keys, self.times = among(self.keys), self.times[kept]
 
-    def _decode(self, codec: EventCodec) -> Decoded:
-        decoded = Decoded([], [], [], [], {})
-        rows, features, _, weights, passed_over = decoded
-        for row, value in enumerate(codec.values(self._fetched)):
-            try:
-                x, _, w = codec.decode(value)
-            except (SkippedEventError, UnusableEventError) as reason:
-                passed_over[row] = reason
-            else:
-                rows.append(row)
-                features.append(x)
-                weights.append(w)
-        return decoded
-
-    def _read_columns(self, columns: list[list[Any]], rows: list[int]) -> bool:
+    def _read_columns(self, columns: list[list[Any]], rows: Sequence[int]) -> bool:
         """False if any key or time is bad."""
         keys, join = columns[0], self._join
         with suppress(ValueError):
@@ -108,6 +94,6 @@ class TimedEvents:
                 kept[place], decoded.passed_over[decoded.rows[place]] = False, error
         self._keep(kept)
 
-    def _stamps(self, rows: list[int]) -> Times:
+    def _stamps(self, rows: Sequence[int]) -> Times:
         stamps = np.array(self._fetched.timestamps(), np.int64) * 1000
         return stamps if len(rows) == len(stamps) else stamps[rows]

@@ -3,20 +3,17 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from stream_resample.events.labels import MAX_CLASSES
 from stream_resample.sample import Sample
 
 from ..clients.base import Commit, Fetched, Outgoing, Record
 from ..errors import UnusableEventError
-from ..events.strays import StrayGate
 from . import headers
 from .job import Job
-from .portion import Portion
+from .portion import PortionReader
 from .state import State
 from .state_log import Tip
 
 RECORD_OVERHEAD_BYTES = 700  # the Python objects round a buffered value
-CLASSES_IN_RESERVE = 20
 
 
 class PartitionResampler:
@@ -38,13 +35,11 @@ class PartitionResampler:
 
     def go_on_from(self, state: State) -> None:
         self.state = state
-        self._reads_features = state.sampler.reads_features
-        self._strays = StrayGate(state.sampler, MAX_CLASSES - CLASSES_IN_RESERVE)
+        self._reader = PortionReader(self._codec, state.sampler)
 
     def process(self, fetched: Fetched) -> None:
         state, undecided = self.state, self._undecided()
-        portion = Portion(fetched, self._codec, self._strays, self._reads_features)
-        samples, taken = portion.resample(state.sampler)
+        portion, samples, taken = self._reader.resample(fetched)
         self.passed_over.update(portion.skipped)
         for row, error in sorted(portion.faults.items()):
             self._reject(fetched.record(row), error)

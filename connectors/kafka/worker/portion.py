@@ -1,54 +1,57 @@
 """Fetched records on their way through a sampler, past those that cannot be used."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from stream_resample.errors import BadEventError, LimitError
+from stream_resample.events.encoder import OPENING
+from stream_resample.events.labels import MAX_CLASSES
+from stream_resample.events.tables import ListTable, Table
 from stream_resample.sample import Sample
 from stream_resample.samplers.base import Sampler
 
 from ...bad_events import around_bad_events
-from ..clients.base import Fetched
-from ..errors import SkippedEventError, UnusableEventError
+from ..clients.base import Decoded, Fetched
+from ..errors import SkippedEventError
 from ..events.codec import EventCodec
 from ..events.strays import StrayGate
-from .records import LazyRecords
+from .records import LazyRows, as_original
+
+CLASSES_IN_RESERVE = 20
 
 
 class Portion:
     """`faults` has the error of each unusable record, by its row."""
 
-    def __init__(
-        self, fetched: Fetched, codec: EventCodec, strays: StrayGate, reads_features: bool
-    ) -> None:
+    def __init__(self, fetched: Fetched, decoded: Decoded, features: Table | None = None) -> None:
         self.faults: dict[int, Exception] = {}
         self.skipped = Counter[str]()
-        self._fetched = fetched
-        self._rows: list[int] = []
-        self._features: list[dict[str, Any]] = []
-        self._labels: list[Any] = []
-        self._weights: list[float] = []
-        if fetched.decoded:
-            self._rows, self._features, self._labels, self._weights, passed_over = fetched.decoded
-            for row, reason in passed_over.items():
-                self._pass_over(row, reason)
-            return
-        labels = None if reads_features else codec.quick_labels(fetched.values)
-        if labels and strays.admits_all(labels):
-            self._rows, self._labels = list(range(len(labels))), labels
-            self._features = [{}] * len(labels)
-        else:
-            self._decode(codec, strays, reads_features)
+        self.decoded = decoded
+        self._features = ListTable(decoded.features) if features is None else features
+        self._originals: Table = LazyRows(
+            lambda row: as_original(fetched.record(row)), decoded.rows
+        )
+        for row, reason in decoded.passed_over.items():
+            if isinstance(reason, SkippedEventError):
+                self.skipped[str(reason)] += 1
+            else:
+                self.faults[row] = reason
 
-    def resample(self, sampler: Sampler) -> tuple[list[Sample], list[int]]:
+    def resample(self, sampler: Sampler) -> tuple[list[Sample], Sequence[int]]:
         """What the sampler emits, and the rows of the events that it took."""
         samples: list[Sample] = []
+        rows, _, labels, weights, _ = self.decoded
 
         def take(span: range) -> None:
-            part = slice(span.start, span.stop)
-            events = self._features[part], self._labels[part], self._weights[part] or None
-            originals = LazyRecords(self._fetched, self._rows[part])
-            samples.extend(sampler.resample_many(*events, originals=originals))
+            features, originals = self._features, self._originals
+            if len(span) < len(rows):
+                places = np.arange(span.start, span.stop)
+                features, originals = features.take(places), originals.take(places)
+            y, w = labels[span.start : span.stop], weights[span.start : span.stop] or None
+            samples.extend(sampler.resample_many(features, y, w, originals=originals))
 
         def resample(span: range) -> None:
             try:
@@ -60,33 +63,66 @@ class Portion:
                     except (BadEventError, LimitError) as error:
                         self._reject(place, error)
 
-        if self._rows:
-            around_bad_events(len(self._rows), resample, self._reject)
+        if rows:
+            around_bad_events(len(rows), resample, self._reject)
         faults = self.faults
-        return samples, [row for row in self._rows if row not in faults] if faults else self._rows
-
-    def _decode(self, codec: EventCodec, strays: StrayGate, reads_features: bool) -> None:
-        rows, features, labels, weights = self._rows, self._features, self._labels, self._weights
-        for row, value in enumerate(codec.values(self._fetched)):
-            try:
-                quick = None if reads_features else codec.quick_labels([value])
-                x, y, w = ({}, quick[0], 1.0) if quick else codec.decode(value)
-                strays.check(y)
-            except (SkippedEventError, UnusableEventError) as reason:
-                self._pass_over(row, reason)
-            else:
-                rows.append(row)
-                features.append(x if reads_features else {})
-                labels.append(y)
-                weights.append(w)
-
-    def _pass_over(self, row: int, reason: Exception) -> None:
-        if isinstance(reason, SkippedEventError):
-            self.skipped[str(reason)] += 1
-        else:
-            self.faults[row] = reason
+        return samples, [row for row in rows if row not in faults] if faults else rows
 
     def _reject(self, place: int, error: Exception) -> None:
         if isinstance(error, BadEventError):
             error = BadEventError(error.field, error.cause)  # its row means nothing outside
-        self.faults[self._rows[place]] = error
+        self.faults[self.decoded.rows[place]] = error
+
+
+class PortionReader:
+    """Decodes records for one sampler, no further than it needs and the quickest way they allow."""
+
+    def __init__(self, codec: EventCodec, sampler: Sampler) -> None:
+        self._codec = codec
+        self._sampler = sampler
+        self._strays = StrayGate(sampler, MAX_CLASSES - CLASSES_IN_RESERVE)
+        self._reads_features = sampler.reads_features
+        # Synthetic events are made from dicts, and a score is checked otherwise in a table.
+        takes_columns = not (sampler.synthesises or sampler.field_choice.scores)
+        self._layout = codec.new_layout() if self._reads_features and takes_columns else None
+
+    def resample(self, fetched: Fetched) -> tuple[Portion, list[Sample], Sequence[int]]:
+        quick = None if fetched.decoded else self._quick(fetched)
+        portion = quick or Portion(fetched, fetched.decoded or self._one_by_one(fetched))
+        samples, taken = portion.resample(self._sampler)
+        self._teach_layout(fetched, portion)
+        return portion, samples, taken
+
+    def _quick(self, fetched: Fetched) -> Portion | None:
+        codec, values, rows = self._codec, fetched.values, range(len(fetched.values))
+        labels, features = None, None
+        if not self._reads_features:
+            labels = codec.quick_labels(values)
+        elif self._layout and (found := codec.quick_columns(self._layout, values)):
+            labels, columns = found
+            features = LazyRows(lambda row: codec.decode(values[row])[0], rows, columns)
+        if not (labels and self._strays.admits_all(labels)):
+            return None
+        return Portion(fetched, Decoded(rows, [{}] * len(rows), labels, [], {}), features)
+
+    def _one_by_one(self, fetched: Fetched) -> Decoded:
+        def decode(value: Any) -> tuple[dict[str, Any], Any, float]:
+            quick = None if self._reads_features else self._codec.quick_labels([value])
+            x, y, w = ({}, quick[0], 1.0) if quick else self._codec.decode(value)
+            self._strays.check(y)
+            return x if self._reads_features else {}, y, w
+
+        return self._codec.decode_all(fetched, decode)
+
+    def _teach_layout(self, fetched: Fetched, portion: Portion) -> None:
+        """Not before a sampler's opening events are over, as it checks a table more strictly."""
+        layout, sampler = self._layout, self._sampler
+        if not (layout and layout.needs_teaching):
+            return
+        if sum(each.seen for each in sampler.counts.values()) >= OPENING:
+            events = zip(portion.decoded.rows, portion.decoded.labels, strict=True)
+            layout.learn(
+                fetched.values[row]
+                for row, label in events
+                if row not in portion.faults and sampler.class_of(label) is not None
+            )

@@ -1,38 +1,49 @@
-"""Kafka records as a sampler's `originals`, so that it holds them back and saves them."""
+"""Fetched records as tables for a sampler. Most are dropped, so a row is built only on demand."""
 
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from msgspec.structs import astuple
 
-from stream_resample.events.tables import ListTable, Table
+from stream_resample.events.tables import Column, ListTable, Table
 from stream_resample.kernels.structs import Array
 
-from ..clients.base import Fetched, Record
+from ..clients.base import Record
+from ..events.columns import JsonColumns
 
 
 def as_original(record: Record) -> list[Any]:
+    """In plain values, so that a sampler can hold it back and save it."""
     return list(astuple(record))
 
 
-class LazyRecords(ListTable):
-    """Each entry is a row of `fetched`, or an original. Most are dropped, and so never built."""
+class LazyRows(ListTable):
+    """Each entry is a number for `build`, or a row that is built already."""
 
-    def __init__(self, fetched: Fetched, entries: list[Any]) -> None:
-        self._fetched = fetched
+    def __init__(
+        self,
+        build: Callable[[int], Any],
+        entries: Sequence[Any],
+        columns: JsonColumns | None = None,
+    ) -> None:
+        self._build = build
         self._entries = entries
+        self._columns = columns
 
     @cached_property
     def native(self) -> list[Any]:
-        record = self._fetched.record
-        return [as_original(record(e)) if type(e) is int else e for e in self._entries]
+        return [self._build(entry) if type(entry) is int else entry for entry in self._entries]
 
     def __len__(self) -> int:
         return len(self._entries)
 
+    def columns(self) -> Mapping[Hashable, Column] | None:
+        return self._columns.of(self._entries) if self._columns else None
+
     def take(self, rows: Array) -> ListTable:
         entries = list(map(self._entries.__getitem__, rows.tolist()))
-        return LazyRecords(self._fetched, entries) if entries else ListTable([])
+        return LazyRows(self._build, entries, self._columns) if entries else ListTable([])
 
     def after(self, earlier: Table) -> Table:
-        return LazyRecords(self._fetched, earlier.rows() + self._entries)
+        return LazyRows(self._build, [*earlier.rows(), *self._entries])
