@@ -19,10 +19,14 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-# The Kafka pages need a broker, so the Kafka tests run them.
+# The Kafka pages need a broker and the Spark page a session, so their own tests run them.
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if python_blocks(page) and not page.name.startswith("kafka")],
+    [
+        page
+        for page in PAGES
+        if python_blocks(page) and not page.name.startswith(("kafka", "spark"))
+    ],
     ids=lambda page: page.name,
 )
 def test_code_runs(page, tmp_path, monkeypatch):

@@ -21,6 +21,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # The members of Numba's array struct, which `lanes` and `structs` read and write by position.
 ARRAY_MEMBERS = ("meminfo", "parent", "nitems", "itemsize", "data", "shape", "strides")
 
+CACHED: list[Any] = []  # the kernels that Numba keeps on disk
+
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER = _OPTIONS | {"pipeline_class": HelperCompiler, "no_cpython_wrapper": True}
 _PACKAGE = Path(__file__).parent.parent
@@ -80,6 +82,7 @@ def kernel(function: Function, *steps: Callable[..., Any]) -> Function:
     if is_ours:
         with contextlib.suppress(RuntimeError):  # with nowhere to write, each process compiles
             dispatcher._cache = KernelCache(function)
+            CACHED.append(dispatcher)
     return cast(Function, dispatcher)
 
 

@@ -168,7 +168,7 @@ class Pipeline:
                 self.policy.counted_majority = list(map(label_identity, majority))
                 self.policy.describe(self.labels, self.balance)
 
-    def trust_sizes(self, sizes: Mapping[Any, int]) -> None:
+    def trust_sizes(self, sizes: Mapping[Any, int], part: range | None) -> None:
         with self.exclusive():
             first, *later = (stage.engine for stage in self.stages)
             if self.next_index or any(engine.budget.size for engine in later):
@@ -176,8 +176,11 @@ class Pipeline:
             labels, counts = Labels(), np.array(list(sizes.values()), np.int64)
             labels.add(sizes)
             protected = self.policy.protected(labels, counts)
-            first.context.places = first.budget.places(int(counts[protected].sum()))
-            first.context.majority_total = max(int(counts[~protected].sum()), 1)
+            places = first.budget.places(int(counts[protected].sum()))
+            total = max(int(counts[~protected].sum()), 1)
+            part = range(total) if part is None else part
+            first.context.places = places * part.stop // total - places * part.start // total
+            first.context.majority_total = max(len(part), 1)
             if not protected.all():
                 self.trust_counts([labels.names[code] for code in np.flatnonzero(~protected)])
 

@@ -194,9 +194,13 @@ class Sampler(Parameters, base.Base):
         """
         self._pipeline.trust_counts([] if majority is None else [majority])
 
-    def trust_sizes(self, sizes: Mapping[Any, int]) -> None:
-        """For a sampler with a `size`: how many events of each class its stream will have."""
-        self._pipeline.trust_sizes(sizes)
+    def trust_sizes(self, sizes: Mapping[Any, int], part: range | None = None) -> None:
+        """For a sampler with a `size`: how many events of each class its stream will have.
+
+        If several samplers share the input and the `size`, number the majority's events sampler by
+        sampler, and give each its `part` of those numbers.
+        """
+        self._pipeline.trust_sizes(sizes, part)
 
     def check_complete(self) -> None:
         """For a stream that has ended: raise if its labels or fields do not fit the options."""

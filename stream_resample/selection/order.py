@@ -10,7 +10,7 @@ from stream_resample.events.labels import UNLABELLED, Labels
 from stream_resample.kernels.balance import new_balance
 from stream_resample.kernels.structs import Array, enlarged
 from stream_resample.options import Options
-from stream_resample.selection.roles import RolePolicy, leads, spans_of_equal_roles
+from stream_resample.selection.roles import RolePolicy, spans_of_equal_roles
 
 _RUN = 3  # fewer minority events in a row are scattered
 _SCATTERED_SHARE = 0.02
@@ -62,11 +62,12 @@ class LabelOrder:
 
     @property
     def majority(self) -> Hashable | None:
-        """The label that the counts clearly make the majority, unless `minority` is named."""
-        if self.policy.named or len(self.sizes) < 2:
-            return None
-        runner_up, largest = np.sort(self.sizes)[-2:].tolist()
-        return self.labels.names[self.sizes.argmax()] if leads(largest, runner_up, 0) else None
+        return self.policy.majority(self.labels, self.sizes)
+
+    @property
+    def sampled(self) -> list[Hashable]:
+        """The labels that a stream would sample at some time."""
+        return [self.labels.names[code] for code in np.flatnonzero(self._ever_sampled)]
 
     @property
     def is_grouped(self) -> bool:

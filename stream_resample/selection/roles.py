@@ -89,6 +89,13 @@ class RolePolicy:
             return named
         return ~largest if largest.sum() == 1 < len(sizes) else np.ones(len(sizes), bool)
 
+    def majority(self, labels: Labels, sizes: Array) -> Hashable | None:
+        """The label that the counts clearly make the majority, unless `minority` is named."""
+        if self.named or len(sizes) < 2:
+            return None
+        runner_up, largest = np.sort(sizes)[-2:].tolist()
+        return labels.names[sizes.argmax()] if leads(largest, runner_up, 0) else None
+
     def is_doubtful(self, labels: Labels) -> bool:
         is_unseen = bool(self.named) and self.named.isdisjoint(labels.identities)
         return is_unseen and not self.is_checked_by_caller

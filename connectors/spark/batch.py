@@ -1,0 +1,69 @@
+"""A finished frame: Spark shuffles and sorts it, and each task samples one shard."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from stream_resample.selection.order import LabelOrder
+from stream_resample.spelling import label_identity
+
+from ..files.interleaving import interleaved
+from .cache_files import install_cache_files
+from .census import Census
+from .job import Job
+from .shard import gathered, read, sampled
+
+
+def resample_batch(rows: DataFrame, job: Job, census: Census) -> DataFrame:
+    keys = [job.layout.fields[name].column for name in job.order_by]
+    return (
+        rows.withColumn("shard", job.shard_column(job.shards))
+        .repartitionById(job.shards, "shard")
+        .sortWithinPartitions(*keys, job.tie_breaker())
+        .mapInArrow(functools.partial(_sample_shard, job, census), job.output)
+    )
+
+
+def _sample_shard(
+    job: Job, census: Census, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """The rows wait on disk while their labels are read, since the order may need mending."""
+    groups = gathered(batches)
+    if (first := next(groups, None)) is None:
+        return
+    install_cache_files(job.compiled)
+    shard, order = first[0]["shard"][0].as_py(), LabelOrder(job.template)
+    folder = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0] or None
+    with tempfile.TemporaryFile(dir=folder) as spool:
+        tables = _spooling(map(job.layout.table, itertools.chain([first], groups)), spool, job)
+        for events in read(job, shard, tables, features=False):
+            order.add(events.labels)
+        sampler, reader = job.sampler(shard), read(job, shard, _spooled(spool))
+        if sampler.needs_sizes:
+            sampler.trust_sizes(census.sizes, census.parts[shard])
+        finds_roles = list(map(label_identity, order.sampled)) == [label_identity(census.majority)]
+        sampler.trust_counts(None if finds_roles and not order.is_grouped else census.majority)
+        chunks = iter(reader)
+        if order.is_grouped:
+            chunks = interleaved(reader, read(job, shard, _spooled(spool)), order)
+        yield from sampled(job, shard, sampler, reader, chunks, flush=True)
+
+
+def _spooling(tables: Iterable[pa.Table], spool: IO[bytes], job: Job) -> Iterator[pa.Table]:
+    with pa.ipc.new_file(spool, job.layout.arrow) as writer:
+        for table in map(pa.Table.combine_chunks, tables):
+            writer.write_table(table)
+            yield table
+
+
+def _spooled(spool: IO[bytes]) -> Iterator[pa.Table]:
+    file = pa.ipc.open_file(spool, options=pa.ipc.IpcReadOptions(use_threads=False))
+    return (pa.table(file.get_batch(number)) for number in range(file.num_record_batches))

@@ -1,0 +1,58 @@
+"""One task compiles the sampler, and the others get its code.
+
+That is an executor's job and not the driver's, since the code is for one kind of processor.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from stream_resample.selection.order import LabelOrder
+
+from .cache_files import CacheFiles, used_cache_files
+from .job import Job
+
+_ROWS, _MIX = 2_000, 10
+
+
+def compiled_by_one_task(session: SparkSession, job: Job) -> CacheFiles:
+    task = session.range(1, numPartitions=1).mapInArrow(functools.partial(_run, job), "code binary")
+    return msgspec.msgpack.decode(task.collect()[0][0], type=CacheFiles)
+
+
+def _run(job: Job, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for _ in batches:
+        rehearse(job)
+        yield pa.record_batch({"code": [msgspec.msgpack.encode(used_cache_files())]})
+
+
+def rehearse(job: Job) -> None:
+    """Take made-up events through all that a shard does, so that every kernel is compiled."""
+    sampler, generator = job.sampler(0), np.random.default_rng(0)
+    rare, common = (sampler.minority or ["made-up minority"])[0], "made-up majority"
+    labels = [common if row % _MIX else rare for row in range(_ROWS)]
+    features = {str(name): pa.float64() for name in sampler.field_choice.names}
+    features |= {n: f.type for n, f in job.layout.fields.items() if n != job.label}
+    columns = {name: _numbers(kind, generator) for name, kind in features.items()}
+    LabelOrder(sampler).add(labels)
+    sampler.trust_counts(common)
+    if sampler.needs_sizes:
+        sampler.trust_sizes({common: _ROWS})
+    sampler.resample_many(pa.table(columns), labels)
+    sampler.restore(sampler.snapshot())
+    sampler.flush()
+
+
+def _numbers(kind: pa.DataType, generator: np.random.Generator) -> pa.Array:
+    numbers = pa.array(generator.uniform(0, 100, _ROWS))
+    return numbers.cast(kind, safe=False) if _is_plain(kind) else numbers
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_())

@@ -1,0 +1,116 @@
+"""A frame's columns: their names as `file` would give them, and their types in Arrow."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame, types
+from pyspark.sql import functions as sql
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from stream_resample.errors import SettingsError, suggestion
+
+from ..files.chunk import ADDED_COLUMNS, find_column
+
+_ADDED_TYPES = (types.LongType(), types.DoubleType(), types.DoubleType(), types.BooleanType())
+_ARROW_OPTIONS: dict[str, Any] = {
+    "timezone": "UTC",
+    "error_on_duplicated_field_names_in_struct": True,
+}
+
+
+class Field(NamedTuple):
+    """A column that is no struct, or such a field within structs."""
+
+    path: tuple[int, ...]
+    names: tuple[str, ...]
+    type: pa.DataType
+
+    @property
+    def column(self) -> Column:
+        """In a `numbered` frame."""
+        return functools.reduce(Column.getField, self.names[1:], column_at(self.path[0]))
+
+    def cells(self, rows: pa.Table) -> pa.ChunkedArray:
+        column = rows.column(self.path[0])
+        return pc.struct_field(column, list(self.path[1:])) if self.path[1:] else column
+
+
+class Layout:
+    def __init__(self, schema: types.StructType, prefix: str) -> None:
+        added = [prefix + name for name in ADDED_COLUMNS]
+        _check_names(schema.names, added)
+        self.prefix = prefix
+        self.input = schema
+        self.added = types.StructType(list(map(types.StructField, added, _ADDED_TYPES)))
+        self.arrow = pa.schema(map(_arrow_field, schema.toNullable()))
+        fields = list(_fields(schema, self.arrow, (), ()))
+        # A column called "a.b" hides the field b of a struct a.
+        named = {".".join(f.names): f for f in sorted(fields, key=lambda f: -len(f.path))}
+        self.fields = dict(sorted(named.items(), key=lambda item: item[1].path))
+
+    def find(self, option: str, name: Any) -> str:
+        """The field that a name in an option means."""
+        if not isinstance(name, str):
+            raise SettingsError(f"{option} takes column names, not {name!r}; add it as a column")
+        if (found := find_column(name, self.fields)) is None:
+            hint = suggestion(name, list(self.fields))
+            raise SettingsError(f"{option} names {name!r}, which is no column; {hint}")
+        return found
+
+    def spark_type(self, name: str) -> str:
+        kind: Any = self.input
+        for place in self.fields[name].path:
+            kind = kind[place].dataType
+        return str(kind.simpleString())
+
+    def table(self, batches: list[pa.RecordBatch]) -> pa.Table:
+        """The input's columns, in types that no setting of the session changes."""
+        columns = pa.Table.from_batches(batches).columns[: len(self.arrow)]
+        return pa.Table.from_arrays(columns, schema=self.arrow)
+
+
+def numbered(frame: DataFrame) -> DataFrame:
+    """With plain column names, since pyspark cannot pass every name to Python."""
+    return frame.toDF(*(f"c{place}" for place in range(len(frame.columns))))
+
+
+def column_at(place: int) -> Column:
+    return sql.col(f"c{place}")
+
+
+def _check_names(names: list[str], added: list[str]) -> None:
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise SettingsError(f"two columns are called {repeated!r}; rename one")
+    if clashes := [name for name in names if name.lower() in map(str.lower, added)]:
+        raise SettingsError(
+            f"the frame already has a column {clashes[0]!r}; drop it, or name the new columns "
+            "with prefix"
+        )
+
+
+def _arrow_field(field: types.StructField) -> pa.Field:
+    try:
+        return to_arrow_schema(types.StructType([field]), **_ARROW_OPTIONS).field(0)
+    except PySparkException as error:
+        raise SettingsError(
+            f"column {field.name!r} is of type {field.dataType.simpleString()}, which Spark "
+            "cannot pass to Python; cast it or drop it"
+        ) from error
+
+
+def _fields(
+    struct: types.StructType, arrow: Any, path: tuple[int, ...], names: tuple[str, ...]
+) -> Iterator[Field]:
+    for place, (member, converted) in enumerate(zip(struct, arrow, strict=True)):
+        field = Field((*path, place), (*names, member.name), converted.type)
+        if isinstance(member.dataType, types.StructType):
+            yield from _fields(member.dataType, field.type, field.path, field.names)
+        else:
+            yield field

@@ -1,0 +1,99 @@
+"""The public call."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+import secrets
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from stream_resample.errors import SettingsError
+from stream_resample.samplers.base import Sampler
+
+from .batch import resample_batch
+from .census import MINORITY_PER_SHARD, Census, take_census
+from .compiling import compiled_by_one_task
+from .job import Job
+from .layout import Layout, numbered
+from .stream import resample_stream
+
+
+def resample(
+    df: DataFrame,
+    sampler: Sampler,
+    *,
+    label: str,
+    order_by: str | Sequence[str],
+    shards: int | None = None,
+    shard_by: str | Sequence[str] | None = None,
+    weight: str | None = None,
+    default_label: Any = None,
+    prefix: str = "_",
+) -> DataFrame:
+    """What `sampler` keeps or makes of a batch or streaming frame, with the columns `file` adds.
+
+    Rows go to `shards` by a hash of `shard_by`, or else of `order_by`. Each shard is sampled in the
+    order of `order_by`, by a new sampler with the options of `sampler` and its seed plus the
+    shard's number. By default a batch has as many shards as can each learn, and a stream has one.
+
+    The call itself runs a job that compiles the sampler, and for a batch one that counts labels.
+    """
+    _check_arguments(df, sampler, shards)
+    layout = Layout(df.schema, prefix)
+    order = _found(layout, "order_by", order_by)
+    job = Job(
+        template=sampler.clone(),
+        layout=layout,
+        label=layout.find("label", label),
+        weight=None if weight is None else layout.find("weight", weight),
+        default_label=default_label,
+        order_by=order,
+        shard_by=order if shard_by is None else _found(layout, "shard_by", shard_by),
+        # A task that runs again must draw the same numbers, and on a stream even after a restart.
+        fallback_seed=0 if df.isStreaming else secrets.randbits(32),
+    )
+    job.check()
+    rows = numbered(df)
+    if df.isStreaming:
+        return resample_stream(rows, _ready(df, job, int(shards or 1)))
+    census = take_census(rows, job, shards and int(shards))
+    _check_census(job, census)
+    return resample_batch(rows, _ready(df, job, len(census.parts)), census)
+
+
+def _ready(df: DataFrame, job: Job, shards: int) -> Job:
+    compiled = compiled_by_one_task(df.sparkSession, job)
+    return dataclasses.replace(job, shards=shards, compiled=compiled)
+
+
+def _found(layout: Layout, option: str, names: Any) -> list[str]:
+    return [layout.find(option, n) for n in (names if isinstance(names, list | tuple) else [names])]
+
+
+def _check_arguments(df: Any, sampler: Any, shards: Any) -> None:
+    if not isinstance(df, DataFrame):
+        kind = f"{type(df).__module__.partition('.')[0]}.{type(df).__name__}"
+        raise TypeError(f"resample takes a pyspark.sql.DataFrame first, not a {kind}")
+    if not isinstance(sampler, Sampler):
+        raise TypeError(f"resample takes a sampler, such as SoftNearMiss(), not {sampler!r}")
+    is_count = isinstance(shards, numbers.Integral) and not isinstance(shards, bool)
+    if shards is not None and not (is_count and shards >= 1):
+        raise SettingsError(f"shards={shards!r} cannot be used: give a whole number from 1")
+    if df.isStreaming and sampler.needs_sizes:
+        raise SettingsError("size needs a batch; on a stream, use keep or majority_per_minority")
+
+
+def _check_census(job: Job, census: Census) -> None:
+    if job.template.needs_sizes:
+        job.sampler(0).trust_sizes(census.sizes)  # raises here what each task would
+    shards = len(census.parts)
+    if shards > 1 and census.minority_size < shards * MINORITY_PER_SHARD / 10:
+        warnings.warn(
+            f"each of {shards:,} shards has about {census.minority_size / shards:.0f} minority "
+            "events, too few to learn from or to hold a mix; leave shards out to have it chosen",
+            stacklevel=3,
+        )

@@ -1,0 +1,68 @@
+"""What a streaming shard keeps in Spark's checkpoint."""
+
+from __future__ import annotations
+
+import dataclasses
+import pickle
+from typing import Any
+
+from pyspark import cloudpickle
+
+from stream_resample import storage
+from stream_resample.errors import SavedStateError, SettingsError
+from stream_resample.pipeline.saved import header
+from stream_resample.samplers.base import Sampler
+
+from ..files.events import EventReader
+from .job import Job
+
+
+@dataclasses.dataclass
+class State:
+    settings: dict[str, str]
+    types: dict[str, str]
+    sampler: bytes = b""
+    reading: dict[str, Any] | None = None
+
+    @classmethod
+    def new(cls, job: Job) -> State:
+        options = ("label", "weight", "default_label", "order_by", "shard_by", "shards")
+        settings = {"sampler": repr(job.template)} | {n: repr(getattr(job, n)) for n in options}
+        return cls(settings, {f.name: f.dataType.simpleString() for f in job.layout.input})
+
+    def carried_on(self, saved: bytes) -> State:
+        """The saved state, if this new one could have led to it. Columns may come and go."""
+        old = State(**header.unpack(bytes(saved))[1])
+        for what, before, now in (
+            ("{}=", old.settings, self.settings),
+            ("column {!r} as ", old.types, self.types),
+        ):
+            for name in (name for name in now if before.get(name, now[name]) != now[name]):
+                raise SettingsError(
+                    f"the checkpoint has {what.format(name)}{before[name]}, and this query has "
+                    f"{now[name]}; change that back, or start with a new checkpointLocation"
+                )
+        return dataclasses.replace(old, types=old.types | self.types)
+
+    def to_bytes(self) -> bytes:
+        return header.pack(vars(self))
+
+    def restore(self, fresh: Sampler, reader: EventReader) -> Sampler:
+        if self.reading is None:
+            return fresh
+        reader.restore(self.reading)
+        return storage.loads(self.sampler) if _is_storable(fresh) else pickle.loads(self.sampler)
+
+    def capture(self, sampler: Sampler, reader: EventReader) -> None:
+        self.reading = reader.capture()
+        dumps = storage.dumps if _is_storable(sampler.clone()) else cloudpickle.dumps
+        self.sampler = dumps(sampler)
+
+
+def _is_storable(fresh: Sampler) -> bool:
+    """Pickle is only for a sampler that holds the user's own code."""
+    try:
+        storage.dumps(fresh)
+    except SavedStateError:
+        return False
+    return True

@@ -1,0 +1,91 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+from pyspark.errors import StreamingQueryException
+from river import naive_bayes
+
+import stream_resample as sr
+from stream_resample.connectors.spark import resample
+from stream_resample.errors import SettingsError
+
+from .frames import (
+    KEYS,
+    Stream,
+    assert_same_rows,
+    by_sampler,
+    payments,
+    replaced,
+    shards_of,
+    verdicts,
+    with_awkward_columns,
+    write,
+)
+
+
+@pytest.fixture
+def stream(spark, tmp_path):
+    return Stream(spark, tmp_path)
+
+
+def test_a_stream_that_restarts_gives_the_batchs_rows_bit_for_bit(spark, stream, setting, tmp_path):
+    table, sampler = with_awkward_columns(payments(2000)), sr.SMOTE(lookahead=30, seed=1)
+    # Only the first micro-batch shows that these are numbers with a decimal comma.
+    amounts = [f"{int(n >= 1000)},{n * 7 % 1000:03}" for n in range(len(table))]
+    table = replaced(table, "amount", amounts)
+    whole = resample(spark.read.parquet(write(table, tmp_path / "all")), sampler, **KEYS)
+    whole.write.parquet(str(tmp_path / "whole"))
+    stream.add(table[:1000])
+    stream.run(sampler)
+    setting("spark.sql.session.timeZone", "GMT-3")
+    setting("spark.sql.execution.arrow.useLargeVarTypes", True)
+    stream.add(table[1000:])
+    sample = stream.run(sampler)
+    real = sample.filter(~pc.field("_synthetic"))
+    assert_same_rows(real.select(table.column_names), table[:-30])  # the rest is held
+    assert_same_rows(sample, pa.parquet.read_table(tmp_path / "whole")[: len(sample)])
+
+
+def test_other_settings_are_refused_and_new_columns_are_not(spark, stream):
+    table, sampler = payments(900), sr.RandomUnderSampler(lookahead=5)
+    shard_of = shards_of(spark, len(table), 2)
+    stream.add(table[:400])
+    stream.run(sampler, shards=2)
+    # This row goes to a shard that has no state to compare with.
+    newcomer = 400 + int(np.argmax(shards_of(spark, 900, 50)[400:].to_numpy() > 1))
+    assert newcomer == 400
+    stream.add(table[400:401])
+    with pytest.raises(StreamingQueryException, match="has shards=2, and this query has 50"):
+        stream.run(sampler, shards=50)
+    with pytest.raises(StreamingQueryException, match=r"sampler=RandomUnderSampler\(lookahead=5\)"):
+        stream.run(sr.RandomUnderSampler(), shards=2)
+    stream.add(table[401:].append_column("note", pa.array(["new"] * 499)))
+    sample = stream.run(sampler, shards=2)
+    assert verdicts(sample) == by_sampler(table, shard_of, lambda n: sampler.clone({"seed": n}))
+    assert sample["note"].to_pylist() == [
+        "new" if n > 400 else None for n in sample["id"].to_pylist()
+    ]
+
+
+def test_a_sampler_with_a_model_of_the_users_goes_on_across_micro_batches(stream):
+    table = payments(600, rate=0.1).drop_columns("country")
+    sampler = sr.InstanceHardnessThreshold(estimator=naive_bayes.GaussianNB(), seed=1)
+    stream.add(table[:300])
+    stream.add(table[300:])
+    expected = by_sampler(table, pa.array([0] * 600), lambda shard: sampler.clone())
+    assert verdicts(stream.run(sampler)) == expected
+
+
+def test_a_micro_batch_is_sorted_as_spark_sorts(spark, stream):
+    keys = np.resize([float("nan"), 1.0, -0.0, 0.0, -float("inf"), 7.0], 300)
+    table = payments(300).append_column("at", pa.array(keys, mask=keys == 7))
+    stream.add(table)
+    options = {"label": "fraud", "order_by": ["at", "country"]}
+    whole = resample(spark.read.parquet(stream.source), sr.ClassWeights(), **options)
+    assert_same_rows(stream.run(sr.ClassWeights(), **options), whole.toArrow())
+
+
+def test_size_is_refused(spark):
+    rows = spark.readStream.format("rate").load()
+    with pytest.raises(SettingsError, match="size needs a batch"):
+        resample(rows, sr.SoftNearMiss(size=10), label="value", order_by="timestamp")
