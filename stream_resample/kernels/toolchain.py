@@ -4,7 +4,7 @@ import gc
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import caching, codegen, compiler
+from numba.core import caching, codegen, compiler, targetconfig
 
 # For closures, `with` blocks, array expressions and `literal_unroll`.
 _UNUSED_PASSES = {"inline_closure_likes", "with_lifting", "nopython_rewrites", "literal_unroll"}
@@ -38,6 +38,9 @@ class _Assembled(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 class _Compiler(compiler.Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
+        # Numba compiles a helper again for each set of flags that its callers have.
+        flags = targetconfig.ConfigStack().top()
+        flags.forceinline, flags.no_compile, flags.no_cpython_wrapper = False, False, True
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _UNUSED_PASSES]
         return [pipeline]
@@ -74,4 +77,6 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import all that it can compile, and SciPy with it."""
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            found = self._load_overload(signature, context)
+            # Two processes that save different signatures at once can mix their files up.
+            return found if found and tuple(found.signature.args) == tuple(signature) else None
