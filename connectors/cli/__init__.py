@@ -7,6 +7,8 @@ import click
 
 from stream_resample.errors import ResampleError, suggestion
 
+from . import process
+
 # Each is the `command` of the module with its name. The summaries stand here so that `--help`
 # imports none of them.
 COMMANDS = {
@@ -20,6 +22,10 @@ COMMANDS = {
 
 
 class LazyGroup(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        process.tune()
+        return super().__call__(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -42,13 +48,15 @@ class LazyGroup(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
-        except (ResampleError, OSError) as error:
+        except (ResampleError, OSError, ImportError, MemoryError) as error:
             raise click.ClickException(_one_line(error)) from error
 
 
 def _one_line(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return f"out of memory; lower --window or choose fewer --features ({error})"
     return " ".join(str(error).splitlines())
 
 

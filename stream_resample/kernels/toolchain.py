@@ -1,6 +1,7 @@
 """Numba's compiler and cache, without the work that this package's code does not need."""
 
 import gc
+import logging
 from typing import Any
 
 from llvmlite import binding as llvm
@@ -61,6 +62,7 @@ class HelperCompiler(_Compiler):
 class KernelCompiler(_Compiler):
     def compile_extra(self, function: Any) -> Any:
         state = self.state
+        logging.getLogger("stream_resample.compiler").info("Compiling %s", function.__name__)
         state.library = _Assembled(state.targetctx.codegen(), function.__qualname__)
         state.library.enable_object_caching()
         # Compiling makes millions of objects, and looking for cycles among them frees few.

@@ -204,7 +204,7 @@ def test_a_closed_pipe_ends_the_run_quietly(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline().startswith(b"id,card")
         process.stdout.close()
-        assert process.stderr.read() == b""
+        assert [line for line in process.stderr if not line.startswith(b"Compiling")] == []
     assert process.returncode == 1
 
 

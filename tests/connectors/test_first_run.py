@@ -1,0 +1,49 @@
+"""The command line as a process of its own, with and without compiled code on disk."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+FILE = ["-m", "stream_resample.connectors.cli", "file", "in.csv", "-o", "out.csv", "--label", "y"]
+
+
+@pytest.fixture
+def python(tmp_path):
+    (tmp_path / "in.csv").write_text(
+        "a,b,y\n" + "".join(f"{n % 7}.5,{n % 11}.25,{int(n % 9 == 0)}\n" for n in range(500))
+    )
+
+    def run(*arguments, **variables):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | variables
+        command = [sys.executable, *arguments]
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    return run
+
+
+def test_only_the_first_run_compiles_and_it_says_so(python, tmp_path):
+    assert python("-m", "stream_resample.pipeline.precompile").returncode == 0
+    ahead = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nbc")}
+    assert len(ahead) >= 6
+    first = python(*FILE, "--seed", "1")
+    sample = (tmp_path / "out.csv").read_text()
+    assert first.stderr.count("Compiling") == 1
+    # The run took those kernels as they were, and needed them for no other types.
+    for path, written in ahead.items():
+        assert [each.stat().st_mtime_ns for each in path.parent.glob(f"{path.stem[:-1]}*.nbc")] == [
+            written
+        ]
+    second = python("-X", "importtime", *FILE, "--seed", "1")
+    assert second.returncode == 0
+    assert "Compiling" not in second.stderr
+    assert "scipy.linalg" not in second.stderr
+    assert (tmp_path / "out.csv").read_text() == sample
+
+
+def test_a_disabled_compiler_gets_one_line(python):
+    message = python(*FILE, NUMBA_DISABLE_JIT="1").stderr
+    assert message == "Error: stream-resample runs compiled code only; unset NUMBA_DISABLE_JIT\n"
