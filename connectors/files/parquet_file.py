@@ -12,7 +12,7 @@ from .ahead import read_ahead
 from .chunk import Chunk, FileError, Format, distinct_names, wanted_columns
 from .tables import conform, flattened, is_text
 
-BYTES_PER_CHUNK = 16 * 2**20
+BYTES_PER_CHUNK = 10 * 2**20
 MAX_ROWS_PER_CHUNK = 2**17
 
 # Arrow cannot select or compare values of these types.

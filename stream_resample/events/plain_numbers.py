@@ -15,25 +15,23 @@ WHOLE, DECIMAL, OTHER = 0, 1, 3
 
 _MOST_DIGITS = 18  # they fit 64 bits. Those that count must also fit a float.
 _POWERS = np.array([float(10**n) for n in range(23)])
+_SIGNS = np.array([1.0, -1.0])  # looked up, since a branch on the sign is hard to predict
 _WHOLE_POWERS = np.array([10**n for n in range(9)], np.uint64)
 _QUOTE, _MINUS, _PLUS, _POINT, _RETURN, _E = b'"-+.\re'
 _U = np.uint64
 
 
 @inlined
-def _digits(words: Array, at: int, value: np.uint64) -> tuple[int, np.uint64]:
-    """Where the digits from `at` end, and `value` with them appended."""
-    while True:
-        word = words[_U(at)] ^ _U(0x3030303030303030)
-        others = ((word + _U(0x7676767676767676)) | word) & _U(0x8080808080808080)
-        count = _U(trailing_zeros(others)) >> _U(3)
-        word = (word << (_U(32) - _U(4) * count)) << (_U(32) - _U(4) * count)
-        word = ((word * _U(10 * 2**8 + 1)) >> _U(8)) & _U(0x00FF00FF00FF00FF)
-        word = ((word * _U(100 * 2**16 + 1)) >> _U(16)) & _U(0x0000FFFF0000FFFF)
-        value = value * _WHOLE_POWERS[count] + ((word * _U(10_000 * 2**32 + 1)) >> _U(32))
-        at += int(np.int64(count))
-        if count < _U(8):
-            return at, value
+def _eight_digits(words: Array, at: int, value: np.uint64) -> tuple[int, np.uint64]:
+    """Where the digits from `at` end, or the first eight do, and `value` with them appended."""
+    word = words[_U(at)] ^ _U(0x3030303030303030)
+    others = ((word + _U(0x7676767676767676)) | word) & _U(0x8080808080808080)
+    count = _U(trailing_zeros(others)) >> _U(3)
+    word = (word << (_U(32) - _U(4) * count)) << (_U(32) - _U(4) * count)
+    word = ((word * _U(10 * 2**8 + 1)) >> _U(8)) & _U(0x00FF00FF00FF00FF)
+    word = ((word * _U(100 * 2**16 + 1)) >> _U(16)) & _U(0x0000FFFF0000FFFF)
+    word = (word * _U(10_000 * 2**32 + 1)) >> _U(32)
+    return at + int(np.int64(count)), value * _WHOLE_POWERS[count] + word
 
 
 @inlined
@@ -42,23 +40,26 @@ def _number(data: Array, words: Array, start: int, end: int) -> tuple[float, int
         return np.nan, WHOLE
     is_negative = int(data[_U(start)] == _MINUS)
     start += is_negative
-    at, value = _digits(words, start, _U(0))
+    at, value = _eight_digits(words, start, _U(0))
+    if at == start + 8:
+        at, value = _eight_digits(words, at, value)
     count, power, kind = at - start, 0, WHOLE
     if at < end and data[_U(at)] == _POINT:
         point = at + 1
-        at, value = _digits(words, point, value)
+        at, value = _eight_digits(words, point, value)
+        at, value = _eight_digits(words, at, value)  # cheaper than a branch that is hard to predict
         count, power, kind = count + at - point, point - at, DECIMAL
     if at < end and data[_U(at)] | 32 == _E:
         sign = data[_U(at + 1)]
         first = at + 1 + int(sign == _MINUS or sign == _PLUS)  # noqa: SIM109 (slow to compile)
-        at, exponent = _digits(words, first, _U(0))
+        at, exponent = _eight_digits(words, first, _U(0))
         power += int(np.int64(exponent)) * (-1 if sign == _MINUS else 1)
         kind = DECIMAL if 0 < at - first < 4 else OTHER
     if at != end or not 0 < count <= _MOST_DIGITS or value > _U(2**53) or not -22 <= power <= 22:
         return np.nan, OTHER
     number = float(np.int64(value))
     number = number / _POWERS[_U(-power)] if power <= 0 else number * _POWERS[_U(power)]
-    return number * (1 - 2 * is_negative), kind
+    return number * _SIGNS[_U(is_negative)], kind
 
 
 @kernel
