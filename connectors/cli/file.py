@@ -62,8 +62,8 @@ def command(
     OUT has the columns of IN, then _index, _weight, _log_odds_shift and _synthetic.
     """
     from ..files import resample_file
+    from ..files.as_text import to_json
     from ..files.opening import open_output
-    from ..files.tables import to_json
 
     labels = late.file(sampler.time, options) if late else None
     summary_file = open_output(summary_path) if summary_path else nullcontext()

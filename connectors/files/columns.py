@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from stream_resample.spelling import DATE, IDENTIFIER, MISSING_WORDS, PYTHON_NONE
 
 from . import numerals
-from .as_text import characters_of
+from .as_text import as_text, characters_of, is_text
 from .chunk import FileError, ReadOptions
 from .styles import FlagStyle, NumberStyle, Style, TextStyle, restored_style
-from .tables import as_text, columns_of, is_number, is_text
+from .tables import columns_of, is_number
 
 SAMPLE_SIZE = 1_000
 # A column such as "1", "2", "3+" is a category, not numbers with bad cells among them.
@@ -157,6 +157,8 @@ class Columns:
         kind = self.kinds.get(name)
         if kind is None:
             return pa.nulls(len(cells)), {}
+        if kind is Kind.NUMBER and pa.types.is_decimal(cells.type):
+            return as_text(cells).cast(pa.float64()), {}  # a direct cast may miss the nearest float
         is_stored_so = self._typed and not is_text(cells.type) and kind is not Kind.NUMBER
         if is_stored_so or kind in (Kind.AS_STORED, _native_kind(cells.type)):
             return cells.cast(pa.float32()) if cells.type == pa.float16() else cells, {}
@@ -250,6 +252,8 @@ class Columns:
 
 
 def _stored_kind(stored: pa.DataType) -> Kind:
+    if pa.types.is_decimal(stored):
+        return Kind.NUMBER
     if pa.types.is_temporal(stored):
         return Kind.DATE
     is_opaque = pa.types.is_nested(stored) or isinstance(stored, pa.BaseExtensionType)

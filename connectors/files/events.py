@@ -5,20 +5,17 @@ from __future__ import annotations
 import copy
 import difflib
 import itertools
-import math
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stream_resample.late_labels.join import LabelJoin
 from stream_resample.late_labels.times import SECOND, TimeReader, Times
-from stream_resample.spelling import canonical_label
 
-from .as_text import characters_of
+from .as_text import as_text, is_text
 from .chunk import (
     BadRow,
     Chunk,
@@ -33,10 +30,11 @@ from .chunk import (
 from .columns import Columns, Kind
 from .csv_cells import parse_rows
 from .joiner import Joiner
+from .label_cells import LabelColumn, read_labels
 from .numerals import parse_plain
 from .roles import Roles
 from .rows import Events, Rows
-from .tables import as_text, column_of, is_text
+from .tables import column_of
 from .time_cells import read_times
 
 OnBadRow = Callable[[BadRow], None]
@@ -259,10 +257,10 @@ class EventReader:
         self.csv.numbers = {n: known[n] for n in features if n in known and n not in texts}
 
     def _spells_dates(self, kind: Kind | None, cells: pa.Array) -> bool:
-        """Numbers are left in their own unit, and the sampler reads timestamps itself."""
-        if kind is None or pa.types.is_timestamp(cells.type):
+        """Numbers are left in their own unit."""
+        if kind is None:
             return False
-        if self._times.format or pa.types.is_date(cells.type):
+        if self._times.format or pa.types.is_temporal(cells.type):
             return True
         return kind is not Kind.NUMBER and is_text(cells.type) and parse_plain(cells) is None
 
@@ -284,46 +282,10 @@ class EventReader:
             self.columns.kinds.setdefault(column, kind)
         self.columns.study(column, cells, may_be_id=name != self.roles.choice.time)
 
-    def _labels(self, fields: pa.Table, count: int) -> tuple[NDArray[Any], Any, dict[int, str]]:
-        """The labels, which of them are the default, and the cause for each that is unusable."""
+    def _labels(self, fields: pa.Table, count: int) -> LabelColumn:
         column = self.column_named.get(self.roles.label)
         cells = self._cells(fields, self.roles.label, count)
         if pa.types.is_nested(cells.type):
             raise FileError(f"the label {column!r} holds nested values, which cannot be classes")
-        if not self.columns.given_missing and (whole := _plain_labels(cells)) is not None:
-            return whole, np.zeros(count, bool), {}
-        encoded = cells.dictionary_encode(null_encoding="encode")
-        codes, spellings = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
-        given = [
-            None if spelling in self.columns.given_missing else canonical_label(spelling)
-            for spelling in spellings
-        ]
-        default = canonical_label(self.roles.default_label)
-        labels = [default if label is None else label for label in given]
-        defaulted = np.array([label is None and default is not None for label in given], bool)
-        causes: dict[int, str] = {}
-        for code, label in enumerate(labels):
-            if cause := self._unusable(label):
-                causes |= dict.fromkeys(np.flatnonzero(codes == code).tolist(), cause)
-        plain = all(type(label) is int and abs(label) < 2**63 for label in labels)
-        return np.array(labels, np.int64 if plain else object)[codes], defaulted[codes], causes
-
-    def _unusable(self, label: Any) -> str | None:
-        if isinstance(label, float) and math.isinf(label):
-            return f"the label {label} cannot name a class"
-        if isinstance(label, str) and label[0] in "[{" and self.reader.format == "jsonl":
-            return f"the label {label[:60]} is nested, and cannot be a class"
-        return None
-
-
-def _plain_labels(cells: pa.Array) -> NDArray[Any] | None:
-    """Integers, flags and single digits need no second look."""
-    if cells.null_count:
-        return None
-    if pa.types.is_signed_integer(cells.type) or pa.types.is_boolean(cells.type):
-        labels: NDArray[Any] = cells.to_numpy(zero_copy_only=False)
-        return labels.view(np.int8) if labels.dtype == bool else labels
-    if is_text(cells.type) and pc.max(pc.binary_length(cells)).as_py() == 1:
-        digits = np.frombuffer(characters_of(cells), np.uint8) - ord("0")
-        return digits.view(np.int8) if len(digits) == len(cells) and digits.max() < 10 else None
-    return None
+        default, missing = self.roles.default_label, self.columns.given_missing
+        return read_labels(cells, default, missing, is_json=self.reader.format == "jsonl")

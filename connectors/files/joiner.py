@@ -23,9 +23,9 @@ from stream_resample.late_labels.times import (
     time_text,
 )
 
+from .as_text import is_text
 from .chunk import FileError
 from .rows import Events
-from .tables import is_text
 from .time_cells import read_times
 
 Causes = dict[int, str]

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from stream_resample.events.records import flatten
 
+from .as_text import to_json
 from .chunk import BadRow, Chunk, FileError, Format, check_width, wanted_columns
 from .numerals import float_holds
-from .tables import column_from, to_json
+from .tables import column_from
 from .text_source import TextSource, split_lines
 
 MAX_DEPTH = 100

@@ -1,6 +1,7 @@
 """Read Parquet, a bounded number of cells at a time."""
 
 import io
+import os
 from collections.abc import Collection, Iterator
 from typing import IO, Any
 
@@ -9,8 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .ahead import read_ahead
+from .as_text import is_text
 from .chunk import Chunk, FileError, Format, distinct_names, wanted_columns
-from .tables import conform, flattened, is_text
+from .tables import conform, flattened
 
 BYTES_PER_CHUNK = 10 * 2**20
 MAX_ROWS_PER_CHUNK = 2**17
@@ -30,7 +32,7 @@ class ParquetReader:
             raise FileError("Parquet cannot be read from a pipe, because its index is at the end")
         # Arrow reads a local file itself without taking Python's lock.
         is_local = isinstance(getattr(raw, "raw", None), io.FileIO) and isinstance(raw.name, str)
-        self._source = pa.OSFile(raw.name) if is_local else raw
+        self._source = pa.OSFile(os.fsencode(raw.name)) if is_local else raw
         try:
             self._metadata = pq.read_metadata(self._source)
             self._int96_unit = "us"

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .as_text import as_text, is_text, to_json
 from .chunk import BadRow, Chunk, FileError, Reader, ReadOptions, find_column, no_such_column
 from .csv_cells import spell_rows
 from .formats import reader_of
@@ -18,7 +19,7 @@ from .layout import header_column, naming, spell_row
 from .listing import Part
 from .opening import open_each
 from .partitions import repeated
-from .tables import as_text, column_of, flattened, is_text, to_json
+from .tables import column_of, flattened
 
 LINE_BITS = 40  # above them, a row's `line` has the number of its file
 # Small files are read together, since every chunk costs some milliseconds on its way.

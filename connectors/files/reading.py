@@ -8,6 +8,7 @@ from typing import Any
 from stream_resample.events.choice import FieldChoice
 from stream_resample.late_labels.join import LabelJoin
 
+from .as_text import to_json
 from .chunk import BadRow, FileError, ReadOptions
 from .events import EventReader, OnBadRow
 from .formats import reader_of
@@ -16,7 +17,6 @@ from .listing import Sources
 from .opening import Location, open_input, open_output
 from .parts import PartsReader, reader_of_parts
 from .roles import Roles
-from .tables import to_json
 
 
 class _LakeEventReader(EventReader):

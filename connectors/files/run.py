@@ -44,6 +44,7 @@ class Run:
         self._added = [prefix + name for name in ADDED_COLUMNS]
         self._reads_features = sampler.reads_features
         self._changes_features = sampler.synthesises and sampler.reads_features
+        self._has_written = False
         self.rows_written = 0
 
     def feed(self, events: Events) -> None:
@@ -64,6 +65,8 @@ class Run:
             self._reader.reject(events.rows.bad_row(row, f"field {error.field!r}: {error.cause}"))
 
         around_bad_events(len(events), resample, reject)
+        if not self._has_written:  # every row was bad, and the output still needs its columns
+            resample(range(0))
 
     def finish(self) -> None:
         if len(batch := self._sampler.flush(on_dropped=self._on_dropped)):
@@ -104,6 +107,7 @@ class Run:
             rows, *self._labelled(batch, rows, edits, self._added_columns(batch, rows))
         )
         self.rows_written += len(batch)
+        self._has_written = True
 
     def _write_dropped(self, batch: Batch) -> None:
         assert self._dropped is not None

@@ -1,6 +1,7 @@
 """Arrow tables of one schema, written as CSV, JSON Lines or Parquet."""
 
 import abc
+import io
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import IO, Any
@@ -48,11 +49,24 @@ class JsonLinesWriter(TableWriter):
         write_lines(self._stream, json_objects(columns_of(table)))
 
 
+class _Sink(io.RawIOBase):
+    """Can be turned away: Arrow ends a file even after an error, and it would look whole."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.stream = stream
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        return self.stream.write(data)
+
+
 class ParquetWriter(TableWriter):
     """A row group is encoded while the next is gathered. `types` are those to store columns in."""
 
     def __init__(self, stream: IO[bytes], types: Mapping[str, pa.DataType]) -> None:
-        self._stream, self._types = stream, types
+        self._sink, self._types = _Sink(stream), types
         self._background = Background()
         self._file: Any = None
         self._group: list[pa.Table] = []
@@ -73,6 +87,7 @@ class ParquetWriter(TableWriter):
 
     def close(self) -> None:
         self._background.close()
+        self._sink.stream = io.BytesIO()
         if self._file:
             with suppress(OSError, pa.ArrowException):  # an earlier error is on its way
                 self._file.close()
@@ -89,7 +104,7 @@ class ParquetWriter(TableWriter):
         stored = pa.schema({f.name: self._types.get(f.name, f.type) for f in schema})
         # Dictionaries slow the writing of numbers severalfold, and hardly shrink them.
         repetitive = [field.name for field in stored if not pa.types.is_primitive(field.type)]
-        self._file = pq.ParquetWriter(self._stream, stored, use_dictionary=repetitive)
+        self._file = pq.ParquetWriter(self._sink, stored, use_dictionary=repetitive)
 
     def _encode(self, tables: list[pa.Table]) -> None:
         self._file.write_table(pa.concat_tables(conform(t, self._file.schema) for t in tables))

@@ -8,8 +8,6 @@ import pyarrow as pa
 from .as_text import as_text, is_text, to_json
 from .chunk import FileError, distinct_names
 
-__all__ = ["as_text", "is_text", "to_json"]
-
 
 def column_of(table: pa.Table, name: str) -> pa.Array:
     column = table.column(name)

@@ -10,15 +10,22 @@ import pyarrow.compute as pc
 from stream_resample.errors import SettingsError
 from stream_resample.late_labels.times import SECOND, TimeReader, Times, from_unix
 
-from .tables import is_number, is_text
+from .as_text import is_text
+from .tables import is_number
 
 _COLON, _ZERO = ord(":"), ord("0")
 
 
 def read_times(cells: pa.Array, reader: TimeReader, name: Any) -> tuple[Times, dict[int, str]]:
     """Microseconds since 1970, and the cause for each row that has no time."""
-    if not cells.null_count and (times := _read_at_once(cells, reader)) is not None:
-        return times, {}
+    present = cells.drop_null() if cells.null_count else cells
+    if (known := _read_at_once(present, reader)) is not None:
+        if not cells.null_count:
+            return known, {}
+        times, is_null = np.zeros(len(cells), np.int64), np.asarray(cells.is_null())
+        times[~is_null] = known
+        cause = f"column {name!r}: the time is missing"
+        return times, dict.fromkeys(np.flatnonzero(is_null).tolist(), cause)
     cells = in_microseconds(cells)
     hours, past = _whole_hours(cells, reader.format)
     times, unread = _read_distinct(hours, reader)

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from stream_resample.connectors.files import table_writers
+
 from .tables import FORMATS, csv_text, indexes, jsonl_text, load, save, transactions
 
 ROWS = transactions()
@@ -84,6 +86,21 @@ def test_rows_that_the_sampler_refuses(suffix, cli):
     good = save([row for row in rows if row["at"] != "soon"], f"good.{suffix}")
     cli("file", good, "-o", "clean.csv", *flags)
     assert [row["id"] for row in load("out.csv")] == [row["id"] for row in load("clean.csv")]
+
+
+def test_a_file_of_bad_rows_alone_gives_an_empty_sample(cli):
+    source = save([row | {"w": -1} for row in ROWS[:9]], "in.parquet")
+    cli("file", source, "-o", "out.parquet", *FLAGS, "--weight", "w", "--rejects", "bad.jsonl")
+    assert (load("out.parquet"), len(load("bad.jsonl"))) == ([], 9)
+
+
+def test_parquet_that_an_error_cuts_short_does_not_look_whole(cli, small_chunks, monkeypatch):
+    monkeypatch.setattr(table_writers, "ROW_GROUP_BYTES", 1_000)
+    source = save([row | {"w": 1 if n < 390 else -1} for n, row in enumerate(ROWS)], "in.parquet")
+    flags = [*FLAGS, "--weight", "w", "--output-format", "parquet"]
+    written = cli("file", source, "-o", "-", *flags, fails=True).stdout_bytes
+    assert written.startswith(b"PAR1")
+    assert not written.endswith(b"PAR1")
 
 
 def test_a_field_that_is_not_read_cannot_be_bad(cli):

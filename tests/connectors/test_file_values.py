@@ -290,6 +290,7 @@ def test_synthetic_values_keep_their_parquet_types(cli):
     table = pa.table(
         {
             "fee": pa.array([Decimal(n) / 100 for n in cents], pa.decimal128(5, 2)),
+            "rate": pa.array([Decimal(n) / 10 for n in cents], pa.decimal32(5, 1)),
             "count": pa.array([n if n % 11 else None for n in cents], pa.uint16()),
             "tx": pa.array([{"n": n, "d": Decimal(n) / 10} for n in cents]),
             "half": pa.array(np.array(cents, np.float16)),
@@ -299,8 +300,17 @@ def test_synthetic_values_keep_their_parquet_types(cli):
     pq.write_table(table, "in.parquet")
     cli("file", "in.parquet", "-o", "out.parquet", "--label", "y", "--method", "smote")
     written = pq.read_table("out.parquet")
-    assert written.schema.types[:5] == table.schema.types
+    assert written.schema.types[:6] == table.schema.types
     assert len(set(written["fee"].to_pylist()) - set(table["fee"].to_pylist())) > 100
+
+
+def test_repetitive_text_that_is_read_as_codes(cli, small_chunks):
+    rows = [{"city": [None, "Lyon", "Köln"][n % 3], "y": int(n % 9 == 0)} for n in range(900)]
+    for target in FORMATS:
+        output = f"out.{target}"
+        cli("file", save(rows, "in.parquet"), "-o", output, "--label", "y", "--method", "random")
+        assert all((r["city"] or None) == rows[int(r["_index"])]["city"] for r in load(output))
+    assert pq.read_schema("out.parquet").field("city").type == pa.string()
 
 
 def test_a_default_label_inside_a_struct(cli):
