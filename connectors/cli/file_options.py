@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from .interrupts import ending_by_exception
 from .sampler_options import Command, comma_separated
 
 if TYPE_CHECKING:
@@ -61,12 +61,8 @@ def reading_files(arguments: dict[str, Any]) -> Iterator[ReadOptions]:
     given = {name: value for name in READ_FLAGS if (value := arguments.pop(name))}
     given["time_format"] = click.get_current_context().params.get("time_format")  # see --labels
     given["header"] = not given.pop("no_header", False)
-    # Ends by an exception, as Ctrl-C does, so that unfinished files are removed.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
+    with ending_by_exception():
         yield ReadOptions(**given)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 def file_options(command: Command) -> Command:
