@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from ..kafka import defaults
 from .kafka_options import TOPIC_FORMATS, cluster_options, input_options, run_options, running
 from .label_options import LateLabels, label_options
 from .sampler_options import sampler_options
@@ -25,7 +26,9 @@ from .sampler_options import sampler_options
 @click.option("--dead-letter-topic", metavar="TOPIC", help="[default: OUTPUT-dead-letter]")
 @click.option("--dropped-topic", metavar="TOPIC", help="Write dropped events here, for audit.")
 @click.option("--state-topic", metavar="TOPIC", help="[default: GROUP-INPUT-state]")
-@click.option("--commit-interval", default=1.0, show_default=True, metavar="SECONDS")
+@click.option(
+    "--commit-interval", default=defaults.COMMIT_INTERVAL, show_default=True, metavar="SECONDS"
+)
 @click.option(
     "--reset-state",
     is_flag=True,

@@ -19,14 +19,16 @@ import click
 
 from stream_resample.errors import SettingsError
 
+from ..kafka import defaults
+from ..kafka.clients.cluster import CLIENTS, Cluster
+from ..kafka.events.formats import FORMATS
 from .sampler_options import Command, comma_separated, default_label_option, read_config
 
 if TYPE_CHECKING:
-    from ..kafka import Cluster
     from ..kafka.monitor import Monitor
 
 SECONDS_TO_STOP = 28
-TOPIC_FORMATS = ["json", "avro", "json-schema", "protobuf"]
+TOPIC_FORMATS = list(FORMATS)
 
 
 class Service(Protocol):
@@ -48,8 +50,8 @@ connection_options = options(
     ),
     click.option(
         "--client",
-        type=click.Choice(["kafka-python", "confluent"]),
-        help="The client library.  [default: kafka-python]",
+        type=click.Choice(CLIENTS),
+        help=f"The client library.  [default: {Cluster.client}]",
     ),
 )
 
@@ -58,8 +60,6 @@ def cluster_from(bootstrap_servers: str | None, client: str | None) -> Cluster:
     """Secrets have no flags, which other users could read in `ps`."""
     # Buffered records are many and form no cycles, so frequent collections would find nothing.
     gc.set_threshold(100_000)
-    from ..kafka import Cluster
-
     _log_to_stderr()
     table = read_config(click.get_current_context().params["config"]).get("kafka")
     return Cluster.from_settings(table, bootstrap_servers=bootstrap_servers, client=client)
@@ -83,7 +83,7 @@ def _load_event_model(context: click.Context, option: object, path: str | None) 
     allow_imports_from_working_directory()
     try:
         model = pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
+    except Exception as error:  # importing it runs its code
         raise SettingsError(f"cannot load the event model {path!r}: {error}") from None
     if not (isinstance(model, type) and issubclass(model, BaseModel)):
         raise SettingsError(f"{path!r} is not a pydantic model")
@@ -124,7 +124,7 @@ input_options = options(
     click.option(
         "--max-rejected",
         type=click.FloatRange(0, 1),
-        default=0.9,
+        default=defaults.MAX_REJECTED,
         show_default=True,
         metavar="SHARE",
         help="Stop if more than this share of events cannot be used.",
@@ -135,7 +135,9 @@ run_options = options(
     click.option("--stop-at-end", is_flag=True, help="Work up to the present end, then exit."),
     click.option("--no-flush", is_flag=True, help="At that end, keep lookahead events held back."),
     click.option("--metrics-port", type=click.IntRange(0, 65535), help="For /metrics and /health."),
-    click.option("--metrics-host", default="127.0.0.1", show_default=True, metavar="ADDRESS"),
+    click.option(
+        "--metrics-host", default=defaults.METRICS_HOST, show_default=True, metavar="ADDRESS"
+    ),
 )
 
 

@@ -8,6 +8,7 @@ from click.core import ParameterSource
 
 from stream_resample.methods import DEFAULT_METHOD
 
+from ..kafka import defaults
 from .file_options import READ_FLAGS, progress_bar, reading_files, reading_flags
 from .kafka_options import (
     TOPIC_FORMATS,
@@ -55,7 +56,12 @@ FOR_TOPICS = (
     type=click.Path(dir_okay=False, path_type=Path),
     help="Holds model, sampler and offsets. Training resumes from it.",
 )
-@click.option("--checkpoint-interval", default=10.0, show_default=True, metavar="SECONDS")
+@click.option(
+    "--checkpoint-interval",
+    default=defaults.CHECKPOINT_INTERVAL,
+    show_default=True,
+    metavar="SECONDS",
+)
 @click.option(
     "--model",
     metavar="NAME",

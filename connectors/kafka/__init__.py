@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 from .clients.base import Record
 from .clients.cluster import Cluster
 from .errors import KafkaSetupError, OutageError
-from .late.topic import LabelTopic
 from .replay import replay
-from .source import KafkaSource
-from .worker.resampler import KafkaResampler
 
 if TYPE_CHECKING:
+    from .late.topic import LabelTopic
+    from .source import KafkaSource
     from .training.checkpoint import Training, load_checkpoint
     from .training.trainer import KafkaTrainer
+    from .worker.resampler import KafkaResampler
 
 __all__ = [
     "Cluster",
@@ -33,10 +33,18 @@ __all__ = [
     "replay",
 ]
 
+# Imported on first use: `--help` needs no Numba, and river's models would double a worker's start.
+_HOMES = {
+    "KafkaResampler": "worker.resampler",
+    "KafkaSource": "source",
+    "KafkaTrainer": "training.trainer",
+    "LabelTopic": "late.topic",
+    "Training": "training.checkpoint",
+    "load_checkpoint": "training.checkpoint",
+}
+
 
 def __getattr__(name: str) -> Any:
-    """Training is imported on first use, because river's models would double a worker's start."""
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "trainer" if name == "KafkaTrainer" else "checkpoint"
-    return getattr(importlib.import_module(f"{__name__}.training.{module}"), name)
+    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)

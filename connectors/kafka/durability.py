@@ -5,9 +5,11 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Self
 
+from .clients import Clients
 from .clients.base import Admin, Topic
 from .errors import KafkaSetupError
 
@@ -49,12 +51,23 @@ class Durability:
 
 
 class Audit:
-    """Compares the topics that a worker writes with the one that it reads."""
+    """Compares the topics that a worker writes with the one that it reads.
 
-    def __init__(self, servers: str, input: Durability, written: Mapping[str, Durability]) -> None:
-        self._servers = servers.replace(" ", "")
+    `own_config` is what the topics that a worker has created are known by.
+    """
+
+    def __init__(
+        self,
+        clients: Clients,
+        input: Durability,
+        written: Mapping[str, Durability],
+        own_config: Mapping[str, str],
+    ) -> None:
+        self._clients = clients
+        self._servers = clients.cluster.bootstrap_servers.replace(" ", "")
+        self._own_config = own_config
         self._input = input
-        self._written = written
+        self._written = dict(written)
 
     def weaknesses(self, state_topic: str) -> Iterator[str]:
         source = self._input.topic
@@ -72,34 +85,48 @@ class Audit:
                 )
 
     def check_first_record(self, name: str, timestamp: int) -> None:
-        """Refuse to write what retention would delete at once, though the input keeps it.
+        """See that retention does not delete at once what we are about to write.
 
-        A log is deleted from its start, so no record goes before the first that we write. It goes
-        by whole segments, so the input can hold records older than its own retention. Its owner
-        has given those up, so they get only a warning.
+        A log is deleted from its start, so no record goes before the first that we write.
         """
+        if not self._longer_retention(name, timestamp):
+            return
+        with closing(self._clients.admin()) as admin:
+            # Another worker may have lengthened it, and by more than we would.
+            written = self._written[name] = Durability.of(admin, self._written[name].topic)
+            if not (wanted := self._longer_retention(name, timestamp)):
+                return
+            kept_for, age = written.limit("retention.ms"), time.time() * 1000 - timestamp
+            fault = (
+                f"{name!r} keeps records for {kept_for / HOUR_MS:,.1f} hours, and would delete "
+                f"events that are {age / HOUR_MS:,.1f} hours old at once, by their timestamps"
+            )
+            advice = f"{fault}. Mend it with: {alteration(self._servers, name, wanted)}"
+            if kept_for < self._input.limit("retention.ms"):
+                raise KafkaSetupError(advice)
+            # They are past the input's retention too, as in a replay of old events.
+            is_ours = self._own_config.items() <= written.config.items()
+            if is_ours and admin.configure(name, wanted):
+                self._written[name] = Durability(written.topic, {**written.config, **wanted})
+                log.warning("%s. It now has retention.ms=%s", fault, wanted["retention.ms"])
+            else:
+                log.warning("%s", advice)
+
+    def _longer_retention(self, name: str, timestamp: int) -> dict[str, str]:
+        """The settings that the topic needs for a record of this time, if any."""
         written = self._written[name]
         kept_for = written.limit("retention.ms")
-        is_restamped = written.config.get("message.timestamp.type") == "LogAppendTime"
-        if timestamp < 0 or is_restamped:
-            return
+        if timestamp < 0 or written.config.get("message.timestamp.type") == "LogAppendTime":
+            return {}
         age, input_keeps_for = time.time() * 1000 - timestamp, self._input.limit("retention.ms")
         # A record that is as near its end in the input only shows that we lag.
         margin = min(kept_for / 10, HOUR_MS) if kept_for < input_keeps_for else 0
-        if age > kept_for - margin:
-            wanted = self._input.retention_beyond(written.config)
-            # Enough to leave its readers as long as they would have for a new record.
-            needed = math.ceil((age + kept_for) / HOUR_MS) * HOUR_MS
-            if needed > input_keeps_for:
-                wanted["retention.ms"] = str(needed)
-            message = (
-                f"{name!r} keeps records for {kept_for / HOUR_MS:,.1f} hours, and would delete "
-                f"events that are {age / HOUR_MS:,.1f} hours old at once: they keep their "
-                f"timestamps. Mend it with: {alteration(self._servers, name, wanted)}"
-            )
-            if kept_for < input_keeps_for:
-                raise KafkaSetupError(message)
-            log.warning("%s", message)
+        if age <= kept_for - margin:
+            return {}
+        wanted = self._input.retention_beyond(written.config)
+        # Enough to leave its readers as long as they would have for a new record.
+        needed = math.ceil((age + kept_for) / HOUR_MS) * HOUR_MS
+        return wanted | {"retention.ms": str(needed)} if needed > input_keeps_for else wanted
 
     def _missing_config(self, written: Durability, is_state: bool) -> dict[str, str]:
         if not (written.config and self._input.config):

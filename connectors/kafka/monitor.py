@@ -17,6 +17,7 @@ from stream_resample.late_labels.counts import OUTCOMES as LABEL_OUTCOMES
 from stream_resample.late_labels.counts import REMARKS, LabelCounts
 from stream_resample.late_labels.times import NEVER, SECOND, time_text
 
+from .defaults import METRICS_HOST
 from .errors import KafkaSetupError
 from .waits import Cause, Waits
 
@@ -65,7 +66,7 @@ class Monitor:
         shared: dict[str, Any] = {"namespace": PREFIX, "registry": self.registry}
         self.commit_seconds = Histogram("commit_seconds", "Time to commit.", **shared)
         self.restore_seconds = Histogram("restore_seconds", "Time to restore state.", **shared)
-        self.state_bytes = Counter("state_bytes", "State written, uncompressed.", **shared)
+        self.state_bytes = Counter("state_bytes", "State written.", **shared)
         self._rejected = Counter("rejected", "Events that could not be used.", **shared)
         self._skipped = Counter("skipped", "Messages that are no events.", ["reason"], **shared)
         self._outages = Counter("outages", "Times the clients were rebuilt.", **shared)
@@ -145,11 +146,11 @@ class Monitor:
             yield GaugeMetricFamily(f"{PREFIX}_{name}", "Test-then-train score.", score)
 
     @contextmanager
-    def serving(self, port: int, host: str = "127.0.0.1") -> Iterator[int]:
+    def serving(self, port: int, host: str = METRICS_HOST) -> Iterator[int]:
         """Answer `/metrics` and `/health`. Yields the port, which the system picks if it is 0."""
         try:
             server = ThreadingHTTPServer((host, port), self._handler())
-        except OSError as error:
+        except (OSError, TypeError) as error:  # the second for a name that cannot be encoded
             raise KafkaSetupError(f"cannot serve metrics on {host}:{port}: {error}") from None
         with server:
             threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()

@@ -11,9 +11,10 @@ import pydantic_core
 from stream_resample.errors import SettingsError
 
 from .clients import Clients
-from .clients.base import Outgoing, Record
+from .clients.base import Outgoing, Record, checked_topic
 from .clients.cluster import Cluster, as_cluster
 
+MAX_PARTITIONS = 10_000  # as many as a controller makes at once
 EVENTS_PER_SEND = 2000
 SENDS_PER_SECOND = 20  # under a rate limit
 
@@ -32,16 +33,18 @@ def replay(
     A missing topic is created with `partitions`. Events go to the partitions in turn, or by the
     field `key`, which may be a dotted path. `rate` limits the events a second.
     """
-    if partitions < 1 or (rate is not None and not rate > 0):
-        raise SettingsError("partitions and rate must be above 0")
+    if not 1 <= partitions <= MAX_PARTITIONS:
+        raise SettingsError(f"partitions must be from 1 to {MAX_PARTITIONS:,}")
+    if rate is not None and not rate > 0:
+        raise SettingsError("rate must be above 0")
+    checked_topic(topic)
     clients = Clients(as_cluster(cluster))
     with closing(clients.admin()) as admin:
-        if existing := admin.describe(topic):
-            count = existing.partitions
-        else:
-            clients.provide_topic(admin, topic, count := partitions)
+        count = (
+            admin.describe(topic) or clients.provide_topic(admin, topic, partitions)
+        ).partitions
 
-    portion = min(int(rate / SENDS_PER_SECOND) + 1, EVENTS_PER_SEND) if rate else EVENTS_PER_SEND
+    portion = int(min(rate / SENDS_PER_SECOND + 1, EVENTS_PER_SEND)) if rate else EVENTS_PER_SEND
     records = (_as_record(event, key) for event in events)
     written, began = 0, time.monotonic()
     with closing(clients.writer()) as writer:
@@ -58,7 +61,10 @@ def replay(
 
 
 def _as_record(event: Mapping[str, Any], key: str | None) -> Record:
-    value = pydantic_core.to_json(event, inf_nan_mode="null", bytes_mode="base64")
+    try:
+        value = pydantic_core.to_json(event, inf_nan_mode="null", bytes_mode="base64")
+    except pydantic_core.PydanticSerializationError as error:
+        raise SettingsError(f"an event cannot be written as JSON: {error}") from None
     return Record(None if key is None else _key_of(event, key), value)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from stream_resample.events.records import flatten
 
 from .clients import Clients
-from .clients.base import Assignment, Bounds, Fetched, Record
+from .clients.base import Assignment, Bounds, Fetched, Record, checked_group
 from .clients.cluster import Cluster, as_cluster
 from .errors import KafkaSetupError, OutageError, SkippedEventError, UnusableEventError
 from .events.codec import EventCodec, Only
@@ -60,7 +60,7 @@ class KafkaSource:
         self._stopping = StopFlag()
         self._clients = Clients(as_cluster(cluster), self._stopping)
         self._topic = topic
-        self._group = group
+        self._group = checked_group(group)
         self._codec = EventCodec(
             self._clients.cluster,
             label,

@@ -24,7 +24,10 @@ def java_is_installed():
 @pytest.fixture(scope="session")
 def broker(java_is_installed, tmp_path_factory, secure):
     folder = tmp_path_factory.mktemp("broker")
-    with Broker(folder, listeners=secure.ports, properties=secure.properties) as running:
+    # Tests write old timestamps, which a check of retention could delete before they are read.
+    properties = secure.properties | {"log.retention.check.interval.ms": 86_400_000}
+    properties["log.initial.task.delay.ms"] = 0
+    with Broker(folder, listeners=secure.ports, properties=properties) as running:
         yield running
 
 

@@ -16,7 +16,7 @@ from confluent_kafka.admin import (
 )
 
 from stream_resample import SettingsError
-from stream_resample.connectors.kafka import Cluster
+from stream_resample.connectors.kafka import Cluster, KafkaSource, replay
 
 from .secure import KEY_PASSWORD, LIMITED_USER, PASSWORD, USER
 
@@ -131,6 +131,14 @@ def test_the_output_cannot_be_the_input(default_pipeline):
     assert "given for two purposes" in error
 
 
+@pytest.mark.parametrize("name", ["a b", "", "\udcff"])
+def test_a_name_that_no_topic_can_have_is_refused(pipeline, name):
+    with pytest.raises(SettingsError, match="cannot name a topic"):
+        replay([], pipeline.cluster, name)
+    with pytest.raises(SettingsError, match="cannot name a topic"):
+        list(KafkaSource(pipeline.cluster, name, group="g", label="fraud"))
+
+
 def test_flags_win_over_the_environment_which_wins_over_the_file(monkeypatch):
     monkeypatch.setenv("STREAM_RESAMPLE_KAFKA_SESSION_TIMEOUT", "12.5")
     monkeypatch.setenv("STREAM_RESAMPLE_KAFKA_CLIENT", "kafka-python")
@@ -149,6 +157,8 @@ def test_flags_win_over_the_environment_which_wins_over_the_file(monkeypatch):
         ({"session_timeout": "hidden"}, "number of seconds"),
         ({"bootstrap_servers": "127.0.0.1:hidden"}, "must be HOST:PORT"),
         ({"bootstrap_servers": "user:hidden@127.0.0.1:1"}, "must be HOST:PORT"),
+        ({"bootstrap_servers": "127.0.0.1:99999"}, "must be HOST:PORT"),
+        ({"session_timeout": float("inf")}, "number of seconds"),
         ({"properties": "hidden"}, "must be a table"),
         ({"properties": {"sasl": {"password": "hidden"}}}, "put quotes round"),
     ],

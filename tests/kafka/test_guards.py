@@ -6,10 +6,13 @@ from unittest.mock import Mock
 
 import pytest
 
+from stream_resample.connectors.kafka import Cluster
 from stream_resample.connectors.kafka.durability import Audit, Durability
 from stream_resample.connectors.kafka.errors import KafkaSetupError
+from stream_resample.connectors.kafka.events.rejections import RejectionWatch
 from stream_resample.connectors.kafka.training.checkpoint import save_checkpoint
 from stream_resample.connectors.kafka.training.opening import open_training
+from stream_resample.connectors.kafka.worker.topics import EVENT_TOPIC
 from stream_resample.methods import build_sampler
 
 from .test_events import codec
@@ -47,13 +50,21 @@ def test_a_trainer_trusts_only_a_filter_that_an_event_has_passed(tmp_path):
         save_checkpoint(training, tmp_path / "model")
 
 
+def test_a_rejection_is_logged_on_one_line(caplog):
+    RejectionWatch(0.9).rejected(2, 7, "no field 'a\nb'", ValueError())
+    assert caplog.messages == ["Rejected the event at partition 2, offset 7: no field 'a\\nb'"]
+
+
 def check(input_days, output_days, age_days):
     input, output = (
         Durability(Mock(), {"cleanup.policy": "delete", "retention.ms": str(int(days * DAY_MS))})
         for days in (input_days, output_days)
     )
     timestamp = int(time.time() * 1000 - age_days * DAY_MS)
-    Audit("broker:9092", input, {"out": output}).check_first_record("out", timestamp)
+    clients = Mock(cluster=Cluster("127.0.0.1:1"))
+    clients.admin().config.return_value = output.config
+    Audit(clients, input, {"out": output}, EVENT_TOPIC).check_first_record("out", timestamp)
+    clients.admin().configure.assert_not_called()  # the topic is not one of the worker's making
 
 
 @pytest.mark.parametrize(("input_days", "output_days"), [(10, 7), (90, 7)])

@@ -6,8 +6,8 @@ from unittest.mock import Mock
 import pytest
 
 from stream_resample.connectors.kafka.clients.base import Record
-from stream_resample.connectors.kafka.events.json_format import JsonFormat, with_fields
-from stream_resample.connectors.kafka.events.keys import synthetic_key
+from stream_resample.connectors.kafka.events.json_format import with_fields
+from stream_resample.connectors.kafka.events.keys import KeyMaker
 from stream_resample.connectors.kafka.worker.partition import PartitionResampler
 from stream_resample.connectors.kafka.worker.state import State
 from stream_resample.connectors.kafka.worker.state_log import Tip
@@ -69,14 +69,48 @@ def test_annotations_go_inside_a_connect_envelope_and_are_no_features(has_schema
     assert codec("payload.fraud").decode(value)[0]["payload"] == {"amount": 5}
 
 
+def struct_of(name=None, **types):
+    fields = [
+        struct_of(field, **kind) if isinstance(kind, dict) else declared(field, kind)
+        for field, kind in types.items()
+    ]
+    return {"type": "struct", "fields": fields} | ({"field": name} if name else {})
+
+
+def declared(name, kind):
+    return {"type": kind, "optional": True, "field": name}
+
+
+@pytest.mark.parametrize(
+    ("label", "before", "after", "payload"),
+    [
+        ("fraud", {"a": {}}, {"a": {}, "fraud": "int64"}, {"a": {}, "fraud": 1}),
+        ("payload.fraud", {"a": {}}, {"a": {}, "fraud": "int64"}, {"a": {}, "fraud": 1}),
+        ("payload.a.fraud", {"a": {}}, {"a": {"fraud": "int64"}}, {"a": {"fraud": 1}}),
+        ("fraud", {"fraud": "boolean"}, {"fraud": "boolean"}, {"a": {}, "fraud": True}),
+        ("fraud", {"fraud": "string"}, {"fraud": "string"}, {"a": {}, "fraud": "1"}),
+    ],
+)
+def test_a_joined_label_is_declared_in_a_connect_envelope(label, before, after, payload):
+    reader = codec(label, joins_labels=True)
+    value = json.dumps({"schema": struct_of(**before), "payload": {"a": {}}}).encode()
+    labelled = reader.labelled(Record(None, value), 1)
+    assert repr(json.loads(labelled)) == repr({"schema": struct_of(**after), "payload": payload})
+    assert reader.decode(labelled)[0]["payload"] == {"a": {}}  # a stale label is no feature
+
+
+def synthetic_key(parent, identity):
+    return KeyMaker(None).synthetic(Record(parent, b""), identity)
+
+
 @pytest.mark.parametrize("width", [4, 8, 16])
 @pytest.mark.parametrize("number", [17, 2**29, 2**31 - 1, -1, -(2**31)])
 def test_a_binary_key_keeps_its_width(width, number):
     parent = number.to_bytes(width, signed=True)
-    keys = {parent, *(synthetic_key(parent, bytes([n]), JsonFormat()) for n in range(3))}
+    keys = {parent, *(synthetic_key(parent, bytes([n])) for n in range(3))}
     assert list(map(len, keys)) == [width] * 4
 
 
 @pytest.mark.parametrize("text", ["abcd", "café-12", "payment-12345678"])
 def test_text_of_those_widths_stays_text(text):
-    assert synthetic_key(text.encode(), b"", JsonFormat()).decode().startswith(f"{text}-synthetic")
+    assert synthetic_key(text.encode(), b"").decode().startswith(f"{text}-synthetic")

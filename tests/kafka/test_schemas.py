@@ -12,6 +12,7 @@ from confluent_kafka.schema_registry import (
     prefix_schema_id_serializer,
 )
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.schema_registry.common.protobuf import decimal_to_protobuf
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer, JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
@@ -231,7 +232,9 @@ def test_a_schema_that_confluent_cannot_read_rejects_its_events(registry):
         decoded(wire.codec(), record)
 
 
-@pytest.mark.parametrize("key", ["p-1", 17, 2**40, {"id": 17}, {"id": "p-1", "shop": 4}])
+@pytest.mark.parametrize(
+    "key", ["p-1", "p1", 17, 20_000, 2**40, {"id": 17}, {"id": "p-1", "shop": 4}]
+)
 def test_a_structured_key_stays_readable_and_becomes_another(registry, key):
     types = {str: "string", int: "int" if key != 2**40 else "long"}
     is_record = isinstance(key, dict)
@@ -247,12 +250,52 @@ def test_a_structured_key_stays_readable_and_becomes_another(registry, key):
         assert len(set(map(str, [key, *keys]))) == 4
 
 
-def test_a_binary_number_as_a_key_keeps_its_width(registry):
-    codec = Wire(registry, "avro").codec("json")
-    for width in (4, 8):
-        key = codec.synthetic({}, Record((17).to_bytes(width), b"{}"), b"").key
-        assert len(key) == width
-        assert int.from_bytes(key, signed=True) < 0
+def test_a_key_with_its_schema_id_in_a_header_stays_readable(registry):
+    keys, values = (
+        Wire(registry, "avro", record_of("K", id="int", shop="string")),
+        Wire(registry, "avro", id=8, subject="v"),
+    )
+    key = keys.write({"id": 17, "shop": "corner"}, header_schema_id_serializer)
+    headers = [("__key_schema_id", key.headers[0][1])]
+    made = values.codec().synthetic(
+        {}, Record(key.value, b"\0\0\0\0\x08" + bytes(11), headers), b""
+    )
+    assert keys.read(Record(None, made.key, key.headers))["id"] < 0
+
+
+def test_the_last_of_two_id_headers_counts(registry):
+    wire = Wire(registry, "avro")
+    record = wire.write(PAYMENT, header_schema_id_serializer)
+    record.headers = [("__value_schema_id", b"\1" + bytes(16)), *record.headers]
+    assert decoded(wire.codec(), record)[0]["amount"] == 12.5
+
+
+@pytest.mark.parametrize("folder", ["type", "types"])
+def test_a_protobuf_decimal_gets_the_precision_of_its_new_value(registry, folder):
+    name = f"confluent/{folder}/decimal.proto"
+    text = f"""
+        name: "price.proto" syntax: "proto3" dependency: "{name}"
+        message_type {{
+          name: "Price" field {{ name: "amount" number: 1 type_name: ".confluent.type.Decimal" }}
+        }}
+    """
+    file = text_format.Parse(text, descriptor_pb2.FileDescriptorProto()).SerializeToString()
+    registry.register(9, "t-value", base64.b64encode(file), [reference(name, name)], "PROTOBUF")
+    amount = decimal_to_protobuf(Decimal("9.99"), 2).SerializeToString()
+    record = Record(None, b"\0\0\0\0\x09\0\x0a%c%s" % (len(amount), amount))
+    codec = EventCodec(Cluster("127.0.0.1:1", **registry.settings), "fraud", "protobuf")
+    assert decoded(codec, record)[0] == {"amount": 9.99}
+    made = codec.synthetic({"amount": 123.454}, record, b"")
+    assert made.value[8:] == decimal_to_protobuf(Decimal("123.45"), 2).SerializeToString()
+
+
+@pytest.mark.parametrize("format", ["json", "avro"])
+@pytest.mark.parametrize(("number", "width"), [(17, 4), (17, 8), (7 << 24, 8), (99 << 24, 8)])
+def test_a_binary_number_as_a_key_keeps_its_width(registry, format, number, width):
+    codec = Wire(registry, "avro").codec(format)
+    key = codec.synthetic({}, Record(number.to_bytes(width), b"{}"), b"").key
+    assert len(key) == width
+    assert int.from_bytes(key, signed=True) < 0
 
 
 @pytest.mark.parametrize(

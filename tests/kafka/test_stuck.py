@@ -120,7 +120,9 @@ def test_an_open_transaction_in_the_input_is_reported(pipeline):
         ("kafka-python", {"connections_max_idle_ms": 1000}, "connections_max_idle_ms"),
         ("kafka-python", {"partition_assignment_strategy": [CooperativeStickyAssignor]}, "cooper"),
         ("kafka-python", {"partition_assignment_strategy": ["cooperative-sticky"]}, "cooper"),
+        ("kafka-python", {"fetch_min_bytes": "1"}, "fetch_min_bytes takes a number"),
         ("confluent", {"acks": 1}, "acks"),
+        ("confluent", {"error_cb": 1, "stats_cb": 1}, "refuses its settings"),
         ("confluent", {"partition.assignment.strategy": "cooperative-sticky"}, "cooper"),
     ],
 )

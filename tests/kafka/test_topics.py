@@ -6,6 +6,7 @@ import time
 import pytest
 
 from .pipeline import as_json, transactions
+from .processes import wait_until
 from .test_state import compact_until
 
 DAY_MS = 86_400_000
@@ -45,6 +46,22 @@ def test_an_output_that_would_expire_a_backfill_at_once_is_refused(pipeline):
     pipeline.kafka.configure(pipeline.output, FOR_EVER)
     pipeline.finish()
     pipeline.assert_equals_offline_run()
+
+
+def test_its_own_output_is_made_to_keep_a_replay_that_is_past_the_inputs_retention(pipeline):
+    pipeline.create_input(partitions=2)
+    pipeline.finish()  # makes the topics, with a week's retention
+    for partition, days in enumerate([100, 30]):
+        pipeline.add_events(200, partition, timestamp=int(time.time() * 1000) - days * DAY_MS)
+    assert "It now has retention.ms=" in pipeline.finish()
+    wait_until(lambda: days_kept(pipeline, pipeline.output) > 7, "the new retention")
+    assert days_kept(pipeline, pipeline.output) >= 107
+    assert days_kept(pipeline, pipeline.dead_letter) == 7
+    pipeline.assert_equals_offline_run()
+
+
+def days_kept(pipeline, topic):
+    return int(pipeline.kafka.config_of(topic)["retention.ms"]) / DAY_MS
 
 
 def test_a_shorter_retention_is_named_but_takes_live_events_and_a_late_one(default_pipeline):

@@ -9,7 +9,7 @@ from typing import Any, cast
 from ..errors import KafkaSetupError, OutageError
 from ..stopping import StopFlag
 from ..waits import Waits
-from .base import Admin, Client, Member, Reader, Topic, Writer
+from .base import Admin, Client, Member, Reader, Topic, Writer, checked_topic
 from .cluster import Cluster
 from .deadlines import Supervised
 
@@ -68,7 +68,7 @@ class Clients:
         return confluent
 
     def require_topic(self, admin: Admin, name: str) -> Topic:
-        if topic := admin.describe(name):
+        if topic := admin.describe(checked_topic(name)):
             return topic
         raise KafkaSetupError(f"there is no topic {name!r} on {self.cluster.bootstrap_servers}")
 
@@ -79,14 +79,14 @@ class Clients:
         partitions: int,
         replicas: int = BROKERS_DEFAULT,
         config: Mapping[str, str] | None = None,
-    ) -> None:
+    ) -> Topic:
         """Create or grow a topic, and wait until the brokers know of it."""
         if (existing := admin.describe(name)) is None:
             admin.create_topic(name, partitions, replicas, config or {})
         elif existing.partitions < partitions:
             admin.grow_topic(name, partitions)
         else:
-            return
+            return existing
         deadline = time.monotonic() + SECONDS_FOR_A_NEW_TOPIC
         while (topic := admin.describe(name)) is None or topic.partitions < partitions:
             if time.monotonic() > deadline or self.stopping.is_set():
@@ -94,3 +94,4 @@ class Clients:
             time.sleep(0.05)
         done = "Grew" if existing else "Created"
         log.info("%s %r: %d partitions, replication %d", done, name, partitions, topic.replication)
+        return topic

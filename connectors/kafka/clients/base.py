@@ -6,6 +6,7 @@ never moves a read position or mixes records from before and after it.
 Every method raises `OutageError` or `KafkaSetupError`, never a client library's own errors.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -131,6 +132,9 @@ class Admin(Protocol):
     def config(self, topic: str) -> dict[str, str]:
         """Every setting, defaults too. Empty if this principal may not see them."""
 
+    def configure(self, topic: str, config: Mapping[str, str]) -> bool:
+        """Change these settings alone. False if that failed, as it does without the ACL."""
+
     def create_topic(
         self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]
     ) -> None:
@@ -255,6 +259,20 @@ def classify(cluster: Cluster, doing: str, code: int | None, detail: str) -> Exc
     if code in WAYS_OUT:
         return KafkaSetupError(f"{message}; {WAYS_OUT[code]}")
     return OutageError(message)
+
+
+def checked_topic(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,249}", name, re.ASCII):
+        raise SettingsError(
+            f"{name!r} cannot name a topic: use up to 249 letters, digits and . _ -"
+        )
+    return name
+
+
+def checked_group(name: str) -> str:
+    if not (name and name.isprintable()):
+        raise SettingsError(f"{name!r} cannot name a group")
+    return name
 
 
 def cooperative_assignor() -> SettingsError:

@@ -14,7 +14,8 @@ ENVIRONMENT_PREFIX = "STREAM_RESAMPLE_KAFKA_"
 CLIENTS = ("kafka-python", "confluent")
 SECURITY_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
-_ADDRESS = re.compile(r"(\w+://)?([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
+MAX_SECONDS = 2_000_000  # the protocol counts milliseconds in 32 bits
+_ADDRESS = re.compile(r"(\w+://)?([\w.-]+|\[[\w:.%]+\])(:(?P<port>\d{1,5}))?")
 
 
 def _private() -> Any:
@@ -55,8 +56,10 @@ class Cluster:
         _require_one_of("security_protocol", self.security_protocol, SECURITY_PROTOCOLS)
         for setting in dataclasses.fields(self):
             value = getattr(self, setting.name)
-            if setting.type is float and not (isinstance(value, int | float) and value > 0):
-                raise SettingsError(f"{setting.name} must be a number of seconds above 0")
+            if setting.type is float and not _is_a_timeout(value):
+                raise SettingsError(
+                    f"{setting.name} must be a number of seconds from 0.01 to {MAX_SECONDS:,}"
+                )
             if setting.name.endswith("file") and value and not Path(value).is_file():
                 raise SettingsError(f"{setting.name} is not the path of a file")
         if self.max_poll_interval < self.session_timeout:
@@ -67,7 +70,8 @@ class Cluster:
 
     def _check_addresses(self) -> None:
         # The value is not repeated, in case it is a URL with a login in it.
-        if not all(_ADDRESS.fullmatch(each.strip()) for each in self.bootstrap_servers.split(",")):
+        found = [_ADDRESS.fullmatch(each.strip()) for each in self.bootstrap_servers.split(",")]
+        if not all(each and int(each["port"] or 0) < 2**16 for each in found):
             raise SettingsError("bootstrap_servers must be HOST:PORT, or several with commas")
 
     def _check_properties(self) -> None:
@@ -133,6 +137,10 @@ def as_cluster(cluster: Cluster | str) -> Cluster:
     if isinstance(cluster, Cluster):
         return cluster
     return Cluster.from_settings(bootstrap_servers=cluster)
+
+
+def _is_a_timeout(value: object) -> bool:
+    return isinstance(value, int | float) and 0.01 <= value <= MAX_SECONDS
 
 
 def _require_one_of(name: str, value: object, choices: Collection[str]) -> None:

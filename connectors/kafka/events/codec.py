@@ -23,7 +23,7 @@ from .connect import is_envelope
 from .documents import ANNOTATIONS, plain
 from .formats import format_named
 from .json_format import JsonFormat, field_reader, with_fields
-from .keys import synthetic_key
+from .keys import KeyMaker
 from .label_watch import LabelWatch
 from .layout import Layout
 
@@ -55,11 +55,14 @@ class EventCodec:
         default_label: Any = None,
         joins_labels: bool = False,
     ) -> None:
+        if not label:
+            raise SettingsError("the label needs the name of a field")
         self.joins_labels = joins_labels
         self._label = label
-        self.weight = weight
+        self._weight = weight
         self._format = format_named(format, cluster)
         self._is_framed = format != "json"
+        self._keys = KeyMaker(self._format if self._is_framed else None)
         self._model = event_model
         self._only = {path: _choices(path, values) for path, values in (only or {}).items()}
         self._default_label = canonical_label(default_label)
@@ -116,11 +119,13 @@ class EventCodec:
             y = self._nested_label(x)
         if type(y) is not int:
             y = self._cached_label(y) if isinstance(y, Hashable) else y
-        w = 1.0 if self.weight is None else self._weight_of(x, self.weight, y)
+        w = 1.0 if self._weight is None else self._weight_of(x, self._weight, y)
         if not x.keys().isdisjoint(ANNOTATIONS):
             x = {name: x[name] for name in x if name not in ANNOTATIONS}
         if "payload" in x and is_envelope(x):
             x["payload"] = {k: v for k, v in x["payload"].items() if k not in ANNOTATIONS}
+            if self.joins_labels:  # the label goes into the payload, however it is named
+                pop(x["payload"], self._label)
         return x, y, w
 
     def decode_all(self, fetched: Fetched, decode: Decode | None = None) -> Decoded:
@@ -139,7 +144,7 @@ class EventCodec:
         return Decoded(rows, features, labels, weights, passed_over)
 
     def new_layout(self) -> Layout | None:
-        is_simple = self._is_plain and not (self.weight or self.joins_labels)
+        is_simple = self._is_plain and not (self._weight or self.joins_labels)
         return Layout(self._label) if is_simple else None
 
     def quick_columns(self, layout: Layout, values: Sequence[Any]) -> LabelledColumns | None:
@@ -158,7 +163,7 @@ class EventCodec:
     def quick_fields(self, values: Sequence[Any], paths: Sequence[Any]) -> list[list[Any]] | None:
         """A column for each of these fields. None if any of the events needs `decode`."""
         try:
-            if not self._is_plain or self.weight or _has_a_giant(values):
+            if not self._is_plain or self._weight or _has_a_giant(values):
                 return None
             parse, getters = field_reader(*paths)
             parsed = list(map(parse, values))
@@ -203,7 +208,7 @@ class EventCodec:
         """Its first parent's message, with the fields that differ replaced and a key of its own."""
         header = framing.id_header(parent) if self._is_framed else b""
         value = self.encode(x, header + (parent.value or b""))[len(header) :]
-        key = synthetic_key(parent.key, identity + value, self._format)
+        key = self._keys.synthetic(parent, identity + value)
         return Record(key, value, parent.headers, parent.timestamp, parent.offset)
 
     def encode(self, x: dict[str, Any], parent: bytes) -> bytes:

@@ -5,7 +5,8 @@ from typing import Any
 
 from .documents import ANNOTATIONS
 
-TYPES = dict(zip(ANNOTATIONS, ("double", "double", "boolean"), strict=True))
+_ANNOTATION_TYPES = dict(zip(ANNOTATIONS, ("double", "double", "boolean"), strict=True))
+_TYPES = {bool: "boolean", int: "int64", float: "double", str: "string"}
 
 
 def is_envelope(document: Any) -> bool:
@@ -16,14 +17,28 @@ def is_envelope(document: Any) -> bool:
     return False
 
 
-def annotation_changes(envelope: dict[str, Any], annotations: Mapping[str, Any]) -> dict[str, Any]:
-    """By dotted path. They are declared too, as the converter drops what the schema lacks."""
-    changes = {f"payload.{name}": value for name, value in annotations.items()}
-    if schema := envelope["schema"]:
-        declared = [each.get("field") for each in schema["fields"] if type(each) is dict]
-        changes["schema.fields"] = schema["fields"] + [
-            {"type": TYPES[name], "optional": True, "field": name}
-            for name in annotations
-            if name not in declared
-        ]
-    return changes
+def payload_changes(envelope: dict[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The changes, by dotted path, that set these fields in the payload.
+
+    They are declared in the schema too, as the converter drops what the schema lacks.
+    """
+    schema, changes = envelope["schema"], {}
+    for name, value in fields.items():
+        path = name.removeprefix("payload.")
+        changes[f"payload.{path}"] = _declare(schema, path, value) if schema else value
+    return changes | {"schema": schema}
+
+
+def _declare(struct: dict[str, Any], path: str, value: Any) -> Any:
+    """Add the field if it is missing. Gives the value as the field's type needs it."""
+    for field in struct["fields"]:
+        match field:
+            case {"field": str(name), "fields": list()} if path.startswith(f"{name}."):
+                return _declare(field, path.removeprefix(f"{name}."), value)
+            case {"field": name, "type": kind} if name == path:
+                if kind == "boolean" and value in (0, 1):
+                    return bool(value)
+                return str(value) if kind == "string" else value
+    kind = _ANNOTATION_TYPES.get(path) or _TYPES.get(type(value), "string")
+    struct["fields"].append({"type": kind, "optional": True, "field": path})
+    return value

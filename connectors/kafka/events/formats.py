@@ -20,6 +20,7 @@ REGISTRY_FORMATS = {
     "json-schema": "json_schema_format:JsonSchemaFormat",
     "protobuf": "protobuf_format:ProtobufFormat",
 }
+FORMATS = ("json", *REGISTRY_FORMATS)
 
 
 class Format(Protocol):
@@ -37,8 +38,7 @@ def format_named(name: str, cluster: Cluster) -> Format:
     if name == "json":
         return JsonFormat()
     if name not in REGISTRY_FORMATS:
-        choices = ", ".join(["json", *REGISTRY_FORMATS])
-        raise SettingsError(f"format must be one of {choices}, not {name!r}")
+        raise SettingsError(f"format must be one of {', '.join(FORMATS)}, not {name!r}")
     try:
         format: Format = pkgutil.resolve_name(f"{__package__}.{REGISTRY_FORMATS[name]}")(cluster)
     except ImportError as error:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ..clients.base import Record
 
-ID_HEADER = "__value_schema_id"
+VALUE_ID_HEADER = "__value_schema_id"
+KEY_ID_HEADER = "__key_schema_id"
 _ID_BYTES = {b"\0": 4, b"\1": 16}  # by the first byte: a number, or a GUID
 _FIXED_BYTES = {1: 8, 5: 4}  # by Protobuf's wire type
 
@@ -20,9 +21,12 @@ def split(value: bytes) -> Framed | None:
     return Framed(value[: size + 1], value[size + 1 :]) if size and len(value) > size else None
 
 
-def id_header(record: Record) -> bytes:
-    """It holds exactly the bytes that would otherwise come before the payload."""
-    return next((value or b"" for name, value in record.headers if name == ID_HEADER), b"")
+def id_header(record: Record, name: str = VALUE_ID_HEADER) -> bytes:
+    """It holds exactly the bytes that would otherwise come before the payload.
+
+    A serialiser appends its header to any that were passed on, so the last one counts.
+    """
+    return dict(record.headers).get(name) or b""
 
 
 def likely_format(value: bytes) -> str | None:

@@ -11,8 +11,8 @@ import msgspec
 import pydantic_core
 
 from ..errors import UnusableEventError
-from .connect import annotation_changes, is_envelope
-from .documents import ANNOTATIONS, MAX_DEPTH
+from .connect import is_envelope, payload_changes
+from .documents import MAX_DEPTH
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -55,10 +55,10 @@ class JsonFormat:
 
 def with_fields(value: bytes, fields: Mapping[str, Any]) -> bytes:
     """The object with these fields set. Its other fields keep their bytes."""
-    if b'"payload"' in value and b'"schema"' in value and tuple(fields) == ANNOTATIONS:
+    if b'"payload"' in value and b'"schema"' in value:
         document = JsonFormat().decode(value)
         if is_envelope(document):
-            return _changed(value, annotation_changes(document, fields))
+            return _changed(value, payload_changes(document, fields))
     if any(
         "." in name or not name.isascii() or b'"%s"' % name.encode() in value for name in fields
     ):

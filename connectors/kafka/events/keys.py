@@ -7,33 +7,56 @@ from typing import Any
 
 from stream_resample.events.records import flatten
 
-from ..errors import UnusableEventError
+from ..clients.base import Record
+from ..errors import KafkaSetupError, UnusableEventError
 from . import framing
 from .formats import Format
 from .json_format import JsonFormat
 
 
-def synthetic_key(parent: bytes | None, identity: bytes, format: Format) -> bytes | None:
-    """A key of the parent's kind, so that the same deserialiser reads it.
+class KeyMaker:
+    """`format` reads the keys that have a schema id. It is None where there is no registry."""
 
-    Text gains a suffix, and a number becomes a negative one. Both are a hash of `identity`.
-    """
-    if parent is None:
-        return None
-    digest = hashlib.blake2b(identity, digest_size=8).digest()
-    suffix, number = f"-synthetic-{digest.hex()}", int.from_bytes(digest)
-    if len(parent) in (4, 8) and not _is_text(parent):  # as Java writes an int or a long
-        return bytes([digest[0] | 0x80]) + digest[1 : len(parent)]
-    reader = format if framing.split(parent) else JsonFormat()
-    with suppress(UnusableEventError):
-        document = reader.decode(parent)
-        for change in _changes(document, suffix, number):
-            with suppress(UnusableEventError):  # the field is an enum, or too narrow
-                if reader.decode(key := reader.rewrite(parent, change)) != document:
-                    return key
-    if len(parent) == 16 and not _is_text(parent):  # a UUID, whose version is in the first half
-        return parent[:8] + digest
-    return parent + suffix.encode()
+    def __init__(self, format: Format | None) -> None:
+        self._format = format
+        self._not_schema_ids = {bytes(5)}
+
+    def synthetic(self, parent: Record, identity: bytes) -> bytes | None:
+        """A key of the parent's kind, so that the same deserialiser reads it.
+
+        Text gains a suffix, and a number becomes a negative one. Both are a hash of `identity`.
+        """
+        if (key := parent.key) is None:
+            return None
+        digest = hashlib.blake2b(identity, digest_size=8).digest()
+        suffix, number = f"-synthetic-{digest.hex()}", int.from_bytes(digest)
+        header = framing.id_header(parent, framing.KEY_ID_HEADER) if self._format else b""
+        if not header and self._is_binary_number(key):
+            return bytes([digest[0] | 0x80]) + digest[1 : len(key)]
+        framed = header + key
+        reader = self._format if self._format and framing.split(framed) else JsonFormat()
+        with suppress(UnusableEventError):
+            document = reader.decode(framed)
+            for change in _changes(document, suffix, number):
+                with suppress(UnusableEventError):  # the field is an enum, or too narrow
+                    if reader.decode(made := reader.rewrite(framed, change)) != document:
+                        return made[len(header) :]
+        if len(key) == 16 and not _is_text(key):  # a UUID, whose version is in the first half
+            return key[:8] + digest
+        return key + suffix.encode()
+
+    def _is_binary_number(self, key: bytes) -> bool:
+        """As Java writes an int or a long. Eight bytes can also be a schema id and a short key."""
+        if len(key) not in (4, 8) or _is_text(key):
+            return False
+        if not (self._format and (framed := framing.split(key))):
+            return True
+        if framed.frame not in self._not_schema_ids:
+            try:
+                return self._format.rewrite(key, {}) != key
+            except (UnusableEventError, KafkaSetupError):  # the registry is asked once
+                self._not_schema_ids.add(framed.frame)
+        return True
 
 
 def _is_text(key: bytes) -> bool:

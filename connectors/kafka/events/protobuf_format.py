@@ -6,6 +6,7 @@ import functools
 import importlib
 import io
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from confluent_kafka.schema_registry import Schema
@@ -20,6 +21,7 @@ _BUILT_IN = {
     "google/protobuf/": "google.protobuf",
     "google/type/": "google.type",
     "confluent/type/": "confluent_kafka.schema_registry.confluent.type",
+    "confluent/types/": "confluent_kafka.schema_registry.confluent.types",
     "confluent/": "confluent_kafka.schema_registry.confluent",
 }
 _WRAPPERS = "google/protobuf/wrappers.proto"
@@ -32,7 +34,7 @@ class ProtobufFormat(RegistryFormat[Any]):
 
     def _load(self, schema: Schema) -> Any:
         pool = descriptor_pool.DescriptorPool()
-        references = self._registry.references(schema, self.schema_form)
+        references = self._registry.references(schema, self.schema_form, tuple(_BUILT_IN))
 
         @functools.cache
         def add(name: str) -> Any:
@@ -109,7 +111,7 @@ def _plain(field: Any, value: Any) -> Any:
     if kind.full_name == "google.protobuf.Timestamp":
         return value.ToDatetime(datetime.UTC)
     if kind.full_name == _DECIMAL:
-        return int.from_bytes(value.value, signed=True) / 10**value.scale
+        return float(f"{int.from_bytes(value.value, signed=True)}e{-value.scale}")
     return _as_document(value)
 
 
@@ -126,7 +128,8 @@ def _assign(owner: Any, path: str, new: Any) -> None:
     elif field.message_type is None:
         setattr(owner, name, _scalar(field, new))
     elif field.message_type.full_name == _DECIMAL:
-        unscaled = round(new * 10**inner.scale)
+        unscaled = round(Decimal(str(new)).scaleb(inner.scale))
+        inner.precision = len(str(abs(unscaled)))  # a reader may round to it
         inner.value = unscaled.to_bytes(unscaled.bit_length() // 8 + 1, signed=True)
     else:
         inner.value = new

@@ -36,7 +36,11 @@ class Registry(SchemaRegistryClient):
             config["basic.auth.user.info"] = login
         if cluster.schema_registry_cafile:
             config["ssl.ca.location"] = cluster.schema_registry_cafile
-        super().__init__(config)
+        try:
+            super().__init__(config)
+        except (OSError, ValueError) as error:
+            cause = cluster.redact(str(error))
+            raise SettingsError(f"the schema_registry_* settings are wrong: {cause}") from None
         self._cluster = cluster
 
     def get_schema(self, schema_id: int, *more: Any, **options: Any) -> Schema:
@@ -51,12 +55,15 @@ class Registry(SchemaRegistryClient):
         with self._translating(repr(subject_name)):
             return super().get_version(subject_name, *more, **options)
 
-    def references(self, schema: Schema, fmt: str | None = None) -> dict[str, Schema]:
+    def references(
+        self, schema: Schema, fmt: str | None = None, built_in: tuple[str, ...] = ()
+    ) -> dict[str, Schema]:
         """By name, each after those that it needs. Soft-deleted ones still count."""
         found: dict[str, Schema] = {}
         for each in schema.references or ():
-            referenced = self.get_version(str(each.subject), each.version, True, fmt).schema
-            found |= self.references(referenced, fmt) | {str(each.name): referenced}
+            if not str(each.name).startswith(built_in):
+                referenced = self.get_version(str(each.subject), each.version, True, fmt).schema
+                found |= self.references(referenced, fmt, built_in) | {str(each.name): referenced}
         return found
 
     @contextmanager

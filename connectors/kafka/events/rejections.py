@@ -9,13 +9,18 @@ from ..errors import KafkaSetupError, StrayLabelError
 
 log = logging.getLogger(__name__)
 
-DEFAULT_MAX_REJECTED = 0.9
 EVENTS_TO_JUDGE = 100
 SECONDS_BETWEEN_WARNINGS = 10
 
 
+def fault_at(partition: int, offset: int, reason: str) -> str:
+    """For the log. The reason can quote an event, which must not be able to begin a line."""
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in reason[:500])
+    return f"partition {partition}, offset {offset}: {shown}"
+
+
 class RejectionWatch:
-    def __init__(self, max_share: float = DEFAULT_MAX_REJECTED) -> None:
+    def __init__(self, max_share: float) -> None:
         if not 0 <= max_share <= 1:
             raise SettingsError(f"max_rejected is a share from 0 to 1, not {max_share}")
         self._max_share = max_share
@@ -30,10 +35,10 @@ class RejectionWatch:
         if not isinstance(error, StrayLabelError) or error.may_be_the_rule:
             self._read += 1
             self._rejected += 1
-        self._last_reason = f"partition {partition}, offset {offset}: {reason[:500]}"
+        self._last_reason = fault_at(partition, offset, reason)
         if time.monotonic() > self._next_warning:
             self._next_warning = time.monotonic() + SECONDS_BETWEEN_WARNINGS
-            log.warning("Rejected the event at %r", self._last_reason)
+            log.warning("Rejected the event at %s", self._last_reason)
 
     def allows_commit(self, *, proven: bool, at_end: bool) -> bool:
         """Raise if nearly everything is rejected. Say no while it is too early to tell.

@@ -17,6 +17,7 @@ from ..clients.base import Fetched
 from ..durability import Durability
 from ..errors import KafkaSetupError, UnusableEventError
 from ..events.codec import EventCodec
+from ..events.rejections import fault_at
 from ..feed import Feed
 from .topic import LabelTopic
 
@@ -173,10 +174,10 @@ class LabelFeed:
                 document = self._codec.label_record(value)
                 key, at, label = join.read_label(document, record.timestamp * 1000)
             except (UnusableEventError, BadEventError) as error:
-                self._last_fault = f"partition {partition}, offset {record.offset}: {error}"
+                self._last_fault = fault_at(partition, record.offset, str(error))
                 self.unreadable += 1
                 if self.unreadable.bit_count() == 1:
-                    log.warning("Cannot read the label at %r", self._last_fault)
+                    log.warning("Cannot read the label at %s", self._last_fault)
                 continue
             is_new = record.offset >= resumed.offsets.get(partition, 0)
             rank = partition << OFFSET_BITS | record.offset

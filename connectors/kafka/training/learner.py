@@ -1,7 +1,6 @@
 """Scores each event and then learns it. No I/O."""
 
 from collections import Counter
-from collections.abc import Callable
 from typing import Any, cast
 
 from river import base, linear_model, multiclass
@@ -12,7 +11,7 @@ from stream_resample.events.records import value_at
 from stream_resample.late_labels.times import TimeReader
 
 from ..clients.base import Fetched
-from ..errors import KafkaSetupError, OutageError, SkippedEventError, UnusableEventError
+from ..errors import KafkaSetupError, SkippedEventError, UnusableEventError
 from ..events.codec import EventCodec
 from ..events.rejections import RejectionWatch
 from ..events.strays import StrayGate
@@ -90,10 +89,13 @@ class Learner(EventLearner):
         self._watch = watch
 
     def process(self, fetched: Fetched) -> None:
-        decode = self._decoder(fetched)
+        rows, *columns, passed_over = fetched.decoded or self._codec.decode_all(fetched)
+        events = dict(zip(rows, zip(*columns, strict=True), strict=True))
         for row in range(len(fetched.values)):
             try:
-                self.learn(*decode(row))
+                if row in passed_over:
+                    raise passed_over[row]
+                self.learn(*events[row])
                 self._watch.used(1)
             except SkippedEventError as reason:
                 self.passed_over[str(reason)] += 1
@@ -102,26 +104,9 @@ class Learner(EventLearner):
                 record = fetched.record(row)
                 why = self._codec.reason(record, error)
                 self._watch.rejected(fetched.partition, record.offset, why, error)
-            except OutageError:  # of the Schema Registry; the rows before this one are learned
-                self.training.positions[fetched.partition] = fetched.record(row).offset
-                raise
             except ResampleError:
                 raise
             except Exception as error:  # the model may be half changed, so we cannot go on
                 place = f"partition {fetched.partition}, offset {fetched.record(row).offset}"
                 raise KafkaSetupError(f"the model failed to learn {place}: {error!r}") from error
         self.training.positions[fetched.partition] = fetched.position
-
-    def _decoder(self, fetched: Fetched) -> Callable[[int], tuple[dict[str, Any], Any, float]]:
-        if fetched.decoded is None:
-            values = self._codec.values(fetched)
-            return lambda row: self._codec.decode(values[row])
-        rows, features, labels, weights, passed_over = fetched.decoded
-        events = dict(zip(rows, zip(features, labels, weights, strict=True), strict=True))
-
-        def decoded(row: int) -> tuple[dict[str, Any], Any, float]:
-            if row in passed_over:
-                raise passed_over[row]
-            return events[row]
-
-        return decoded

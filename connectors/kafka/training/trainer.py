@@ -9,14 +9,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from stream_resample.errors import SettingsError
 from stream_resample.samplers.base import Sampler
 
+from .. import defaults
 from ..clients import Clients
 from ..clients.base import Bounds
 from ..clients.cluster import Cluster, as_cluster
 from ..errors import OffsetGoneError, OutageError
 from ..events.codec import EventCodec, Only
-from ..events.rejections import DEFAULT_MAX_REJECTED, RejectionWatch
+from ..events.rejections import RejectionWatch
 from ..feed import Feed, check_position
 from ..late.feed import MatureFeed
 from ..late.topic import LabelTopic
@@ -59,10 +61,14 @@ class KafkaTrainer:
         only: Only | None = None,
         default_label: Any = None,
         labels: LabelTopic | None = None,
-        checkpoint_interval: float = 10.0,
-        max_rejected: float = DEFAULT_MAX_REJECTED,
+        checkpoint_interval: float = defaults.CHECKPOINT_INTERVAL,
+        max_rejected: float = defaults.MAX_REJECTED,
         skip_expired: bool = False,
     ) -> None:
+        if not checkpoint_interval >= 0:
+            raise SettingsError(
+                f"checkpoint_interval must be 0 seconds or more, not {checkpoint_interval}"
+            )
         self.monitor = Monitor()
         self._stopping = StopFlag()
         self._clients = Clients(as_cluster(cluster), self._stopping, self.monitor.waits)
@@ -142,7 +148,7 @@ class KafkaTrainer:
         self._start(feed)
         read_lag_at = 0.0
         while not (self._stopping.is_set() or feed.exhausted):
-            if fetched := feed.poll():
+            if fetched := feed.poll(decodes_all=True):
                 self._learner.process(fetched)
             self.monitor.alive()
             if time.monotonic() - read_lag_at > SECONDS_BETWEEN_LAG_READINGS:

@@ -10,10 +10,12 @@ from stream_resample import storage
 from stream_resample.errors import SettingsError
 from stream_resample.samplers.base import Sampler
 
+from .. import defaults
+from ..clients.base import checked_group
 from ..clients.cluster import Cluster, as_cluster
 from ..errors import OutageError
 from ..events.codec import EventCodec, Only
-from ..events.rejections import DEFAULT_MAX_REJECTED, RejectionWatch
+from ..events.rejections import RejectionWatch
 from ..late.topic import LabelTopic
 from ..outages import Patience
 from .job import Job
@@ -52,14 +54,13 @@ class KafkaResampler:
         state_topic: str | None = None,
         dead_letter_topic: str | None = None,
         dropped_topic: str | None = None,
-        commit_interval: float = 1.0,
-        max_rejected: float = DEFAULT_MAX_REJECTED,
+        commit_interval: float = defaults.COMMIT_INTERVAL,
+        max_rejected: float = defaults.MAX_REJECTED,
         reset_state: bool = False,
     ) -> None:
         if not commit_interval > 0:
             raise SettingsError(f"commit_interval must be above 0 seconds, not {commit_interval}")
-        if not group:
-            raise SettingsError("the group needs a name")
+        checked_group(group)
         if annotate and format != "json":
             raise SettingsError("--annotate needs --format json: a schema has no room for more")
         storage.dumps(sampler)  # refuses, before any work, one whose state cannot be saved
@@ -107,8 +108,7 @@ class KafkaResampler:
                 with ExitStack() as clients:
                     if job.labels and not is_audited:
                         job.labels.check(job.clients, job.topics.input)
-                    partition_count, audit = job.topics.prepare(job.clients)
-                    patience.connected()
+                    partition_count, audit = job.topics.prepare(job.clients, patience.connected)
                     for weakness in () if is_audited else audit.weaknesses(job.topics.state):
                         log.warning("%s", weakness)
                     is_audited = True

@@ -191,7 +191,7 @@ class Session:
         numbers = sorted(assignment.partitions)
         log.info("Assigned partitions %s of %r", numbers, self._job.topics.input)
         if numbers and numbers[-1] >= self._partition_count:
-            prepared = self._job.topics.prepare(self._job.clients, numbers[-1] + 1)
+            prepared = self._job.topics.prepare(self._job.clients, at_least=numbers[-1] + 1)
             self._partition_count, self._audit = prepared
             self._writer = self._new_writer()  # the old one does not know of the new partitions
         commits = self._settled_commits(numbers, check_in)

@@ -2,12 +2,14 @@
 
 import logging
 import re
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
 from stream_resample.errors import SettingsError
 
 from ..clients import Clients
+from ..clients.base import checked_topic
 from ..durability import Audit, Durability
 from ..errors import KafkaSetupError
 from ..events.codec import MAX_EVENT_BYTES
@@ -35,9 +37,7 @@ class Topics:
 
     def __post_init__(self) -> None:
         names = [self.input, self.state, *self.event_topics]
-        for name in names:
-            if not re.fullmatch(r"[\w.-]{1,249}", name, re.ASCII):
-                raise SettingsError(f"{name!r} cannot name a topic: use letters, digits and . _ -")
+        for name in map(checked_topic, names):
             if names.count(name) > 1:
                 raise SettingsError(f"the topic {name!r} is given for two purposes")
 
@@ -45,14 +45,13 @@ class Topics:
     def event_topics(self) -> list[str]:
         return [self.output, self.dead_letter, *filter(None, [self.dropped])]
 
-    def prepare(self, clients: Clients, at_least: int = 0) -> tuple[int, Audit]:
+    def prepare(
+        self, clients: Clients, on_answer: Callable[[], None] = lambda: None, at_least: int = 0
+    ) -> tuple[int, Audit]:
         """Create what is missing, follow an input that has grown, and give the partition count."""
         with closing(clients.admin()) as admin:
-
-            def durability(name: str) -> Durability:
-                return Durability.of(admin, clients.require_topic(admin, name))
-
-            source = durability(self.input)
+            source = Durability.of(admin, clients.require_topic(admin, self.input))
+            on_answer()  # from here on, a broker that has not heard of a new topic is an outage
             count, replicas = max(source.topic.partitions, at_least), source.topic.replication
             existing = {name: admin.describe(name) for name in [self.state, *self.event_topics]}
             self._check_sizes({n: t.partitions for n, t in existing.items() if t}, count)
@@ -67,12 +66,14 @@ class Topics:
                 clients.provide_topic(admin, self.state, count, replicas, state_config)
             # The state topic sets no retention, so it shows the broker's, which is never lowered.
             retention = source.retention_beyond(admin.config(self.state))
-            for name in self.event_topics:
-                config = EVENT_TOPIC | source.in_sync() | retention
-                clients.provide_topic(admin, name, count, replicas, config)
-            clients.provide_topic(admin, self.state, count, replicas, state_config)
-            written = {name: durability(name) for name in existing}
-        return count, Audit(clients.cluster.bootstrap_servers, source, written)
+            configs = dict.fromkeys(self.event_topics, EVENT_TOPIC | source.in_sync() | retention)
+            written = {
+                name: Durability.of(
+                    admin, clients.provide_topic(admin, name, count, replicas, config)
+                )
+                for name, config in (configs | {self.state: state_config}).items()
+            }
+        return count, Audit(clients, source, written, EVENT_TOPIC)
 
     def _check_sizes(self, sizes: dict[str, int], count: int) -> None:
         # The state topic grows last, so its size is what the input's used to be.

@@ -7,7 +7,12 @@ from typing import Any
 from uuid import UUID
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+)
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from ..base import Topic
@@ -45,6 +50,14 @@ class Admin:
         doing = f"read the settings of {topic!r}"
         found = self._finish(doing, future, KafkaError.TOPIC_AUTHORIZATION_FAILED) or {}
         return {name: entry.value for name, entry in found.items()}
+
+    def configure(self, topic: str, config: Mapping[str, str]) -> bool:
+        entries = [
+            ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+            for name, value in config.items()
+        ]
+        resource = ConfigResource("topic", topic, incremental_configs=entries)
+        return self._client.incremental_alter_configs([resource])[resource].exception() is None
 
     def create_topic(
         self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]

@@ -48,8 +48,9 @@ def connect(kind: Any, cluster: Cluster, required: dict[str, Any]) -> Any:
     }
     try:
         return kind({name: value for name, value in config.items() if value is not None})
-    except KafkaException as error:
-        cause = cluster.redact(error.args[0].str())
+    except (KafkaException, TypeError, ValueError) as error:
+        is_its_own = isinstance(error, KafkaException)
+        cause = cluster.redact(error.args[0].str() if is_its_own else str(error))
         raise SettingsError(f"the confluent client refuses its settings: {cause}") from None
 
 

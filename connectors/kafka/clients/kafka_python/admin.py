@@ -39,6 +39,12 @@ class Admin:
             found = self._client.describe_configs(resources, config_filter="all")["topic"][topic]
         return {name: entry["value"] for name, entry in found.items()}
 
+    def configure(self, topic: str, config: Mapping[str, str]) -> bool:
+        resources = [ConfigResource("topic", topic, dict(config))]
+        with translating(self._cluster, f"change the settings of {topic!r}"):
+            done = self._client.alter_configs(resources, raise_on_unknown=False)
+        return bool(done["topic"][topic] == "OK")
+
     def create_topic(
         self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]
     ) -> None:

@@ -84,9 +84,13 @@ class _LastFailure(logging.Handler):
 
 
 def _config(cluster: Cluster) -> dict[str, Any]:
-    for name in cluster.properties:
-        if name not in KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG:
+    defaults = KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
+    for name, value in cluster.properties.items():
+        if name not in defaults:
             raise SettingsError(f"kafka-python has no property {name!r}")
+        is_a_count = isinstance(defaults[name], int | float) and name != "acks"  # or "all"
+        if is_a_count and not isinstance(value, int | float | None):
+            raise SettingsError(f"the property {name} takes a number or a boolean, without quotes")
     _require_eager(cluster.properties.get("partition_assignment_strategy", ()))
     return {
         "bootstrap_servers": cluster.bootstrap_servers.replace(" ", "").split(","),
