@@ -202,7 +202,7 @@ def test_a_checkpoint_goes_on_from_a_file_to_the_topics_through_a_kill(late):
     save(late.raw[0], late.folder / "events.jsonl")
     save([{"fraud": True} | label for label in late.labels], late.folder / "labels.jsonl")
     flags = ["--label", "fraud", "--time", "at", "--seed", 1, *late.flags, *late.label_time]
-    from_file = ["events.jsonl", *flags, "--labels", "labels.jsonl"]
+    from_file = ["events.jsonl", *("labels.jsonl" if f == late.label_topic else f for f in flags)]
     late.command("train", *from_file, "--checkpoint", "both.ckpt").succeeds()
     from_files = load_checkpoint(late.folder / "both.ckpt").events
 
