@@ -172,7 +172,7 @@ def _times_sampled(layout: Layout) -> int:
     names = layout.schema.names
     if any(keys <= set(names) for keys in _REPORTS):
         return len(names)
-    return sum(name.endswith("log_odds_shift") for name in names)
+    return sum(name.endswith(("log_odds_shift", "keep_probability")) for name in names)
 
 
 def _holds_events(part: Part, column: str, options: ReadOptions) -> bool:

@@ -112,11 +112,11 @@ def _walk(root: Place, patterns: list[str], plain: set[Place]) -> list[tuple[Pla
         listings = for_each(Place.contents, [each for each, _ in level], remote=bool(root.store))
         deeper = []
         for (folder, left), listing in zip(level, listings, strict=True):
-            if not any(info.base_name in _TABLE_LOGS for info in listing):
+            if listing.keys().isdisjoint(_TABLE_LOGS):
                 plain.add(folder.absolute())
-            for info in sorted(listing, key=lambda info: info.base_name):
-                place = folder / info.base_name
-                for rest in _after(left, info.base_name):
+            for name, info in listing.items():
+                place = folder / name
+                for rest in _after(left, name):
                     if info.is_file and not rest:
                         found.append((place, info))
                     elif info.type.name == "Directory":
@@ -159,7 +159,7 @@ def _refuse_table(folder: Place) -> None:
 
 
 def _is_iceberg(folder: Place) -> bool:
-    return any(".metadata.json" in info.base_name for info in folder.contents())
+    return any(".metadata.json" in name for name in folder.contents())
 
 
 def _tokens(part: Part) -> list[Any]:

@@ -93,11 +93,16 @@ class Place:
             return Path(self.path).is_dir()
         return (info := self.info()) is not None and not info.is_file
 
-    def contents(self) -> list[Any]:
+    def contents(self) -> dict[str, Any]:
+        """A folder's entries by name, in their order."""
         from pyarrow.fs import FileSelector
 
         filesystem, path = self.on_filesystem()
-        return list(filesystem.get_file_info(FileSelector(path)))
+        entries = filesystem.get_file_info(FileSelector(path))
+        try:
+            return {info.base_name: info for info in sorted(entries, key=lambda i: i.base_name)}
+        except UnicodeError:
+            raise FileError(f"a name in {self} is not UTF-8; rename that file") from None
 
     def open(self) -> Any:
         filesystem, path = self.on_filesystem()

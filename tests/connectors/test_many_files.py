@@ -197,6 +197,7 @@ def test_an_output_in_the_folder_is_never_input(cli, format):
     put(ROWS[:300], f"lake/1.{format}")
     before = put(ROWS[300:], f"lake/2.{format}").read_bytes()
     reports = ["--summary", "lake/summary.json", "--rejects", "lake/bad.jsonl"]
+    reports += ["--dropped", f"lake/dropped.{format}"]
     cli("file", "lake", "-o", f"first.{format}", *SEEDED)
     for name, more in [("a", reports), ("a", reports), ("b", [])]:
         cli("file", "lake", "-o", f"lake/{name}.{format}", *SEEDED, *more)
