@@ -18,9 +18,9 @@ Sources = Location | Sequence[Location]
 _WILDCARD = re.compile(r"[*?[]").search
 _NUMBER = re.compile(r"([0-9]{1,100})")
 _NO_DATA = re.compile(
-    r"\.|_(?!.*=)"  # hidden. Spark reads a folder such as _region=eu
+    r"\.|(?!.*=)(_"  # a partition counts, be it _region=eu or shop=pay.md
     r"|(readme|licen[cs]e|manifest|thumbs\.db|desktop\.ini|lost\+found)(\.(md|txt|json))?$"
-    r"|.*(\.(crc|md5|sha\d*|tmp|part|inprogress|lock|md|metadata)|\$folder\$|_copying_|~)$",
+    r"|.*(\.(crc|md5|sha\d*|tmp|part|inprogress|lock|md|metadata)|\$folder\$|_copying_|~)$)",
     re.IGNORECASE,
 ).match
 _TABLE_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
@@ -58,11 +58,12 @@ def list_parts(sources: Sources) -> list[Part]:
     """Each file once, in natural order."""
     given, parts = as_list(sources), dict[str, Part]()
     plain_folders: set[Place] = set()
-    for source in given:
+    paths = [Place.of(source).absolute().path.split("/") for source in given]
+    shared = len(os.path.commonprefix(paths))  # noqa: RUF071 (of lists, so name by name)
+    for source, path in zip(given, paths, strict=True):
         if is_special(source):
             raise FileError(f"{source} is a pipe, which can only be read alone and with no --state")
-        place = Place.of(source)
-        is_hidden = len(given) > 1 and bool(_NO_DATA(place.absolute().name))
+        place, is_hidden = Place.of(source), _is_hidden(path[shared:])
         for part in sorted(_parts_of(place, plain_folders), key=_natural_key):
             parts.setdefault(part.identity, dataclasses.replace(part, is_hidden=is_hidden))
     if lone_file(sources) is not None:
@@ -74,6 +75,12 @@ def list_parts(sources: Sources) -> list[Part]:
 def digests_of(parts: list[Part]) -> list[str]:
     places = [part.place for part in parts]
     return for_each(Place.digest, places, remote=any(place.store for place in places))
+
+
+def _is_hidden(names: list[str]) -> bool:
+    """By what sets a path apart from the others. No shell's star matches a leading dot."""
+    folders = [name for name in names[:-1] if not name.startswith(".")]
+    return any(map(_NO_DATA, folders + names[-1:]))
 
 
 def _is_glob(place: Place) -> bool:

@@ -1,6 +1,7 @@
 """Many files give what one file with all their rows gives."""
 
 import datetime as dt
+import glob
 import gzip
 import json
 import random
@@ -75,7 +76,7 @@ def test_a_file_is_read_once_by_any_spelling(cli):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_what_is_no_data_is_passed_over(cli, format):
-    numbered(f"lake/a.{format}", f"lake/_b=1/b.{format}")
+    numbered(f"lake/a.{format}", f"lake/_b=x.md/b.{format}")
     numbered(*(f"lake/{n}.{format}" for n in (".x", "_temporary/0/x", ".staging/x", "_x")))
     for name in ("_SUCCESS", "a.crc", "README.md", "x_$folder$", "x.csv.tmp", "notes.txt"):
         Path("lake", name).write_text("not data")
@@ -88,8 +89,8 @@ def test_what_is_no_data_is_passed_over(cli, format):
     shown = cli("file", "lake", "-o", "out.jsonl", *KEEP_ALL).stderr
     assert sorted(column("out.jsonl", "n")) == [0, 1]
     assert "passed over as no input: lake/notes.txt\n" in shown
-    cli("file", *Path("lake").iterdir(), "-o", "by-a-shell.jsonl", *KEEP_ALL)
-    assert sorted(column("by-a-shell.jsonl", "n")) == [0, 1]
+    for pattern in ("lake/*", f"lake/**/*.{format}"):  # as a shell spells them out
+        assert sorted(order(*glob.glob(pattern, recursive=True))) == [0, 1]  # noqa: PTH207
 
 
 def test_parquet_files_with_no_suffix_as_athena_writes_them(cli):
