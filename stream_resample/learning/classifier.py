@@ -72,7 +72,13 @@ class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
             y = self._class_of(y)
             wait = waits.get(y, 0)
         if wait:
-            samples = self.sampler.resample_one(x, y, w)
+            repeats_after: Any = self.sampler.repeats_after
+            is_plain = repeats_after and w == 1.0 and not kwargs and type(x) is dict
+            if is_plain and (samples := repeats_after(x, y)) is not None:
+                self.classifier.learn_one(x, y)
+                self._calibrator.learned[y] += 1.0
+            else:
+                samples = self.sampler.resample_one(x, y, w)
             waits[y] = wait - 1
         else:
             samples = self._resample_with_audit(x, y, w)

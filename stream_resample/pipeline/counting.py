@@ -1,4 +1,4 @@
-"""A live stream through a method that looks at labels alone, and holds nothing back."""
+"""A live stream through a method that looks at labels alone, and makes no event wait."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -43,6 +43,9 @@ class CountingPipeline(Pipeline):
                     pass
                 finally:
                     self._turn = True
+        return self._resample_with_lock(x, y, w)
+
+    def _resample_with_lock(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> Sequence[Sample]:
         with self.lock:
             self._claim()
             samples = super().resample_one(x, y, w)
@@ -56,3 +59,30 @@ class CountingPipeline(Pipeline):
             while not hasattr(self, "_turn") and time.monotonic() < deadline:
                 time.sleep(0.001)
         super()._claim()
+
+
+class RepeatingPipeline(CountingPipeline):
+    """The method keeps every event, and repeats earlier ones."""
+
+    resample_one = CountingPipeline._resample_with_lock
+
+    def repeats_after(self, x: dict[Any, Any], y: Any) -> Sequence[Sample] | None:
+        try:
+            del self._turn
+        except AttributeError:
+            return None
+        stage, index = self._stage, self.next_index
+        try:
+            try:
+                stage.codes[0] = self._usual_codes[y]
+            except (KeyError, TypeError):
+                return None
+            self.next_index = index + 1
+            return stage.repeated(stage.run(1), x, y, index)
+        except BaseException:
+            self._turn = True
+            with self.lock:
+                self._complete(Sample(x, y, index))
+            raise
+        finally:
+            self._turn = True

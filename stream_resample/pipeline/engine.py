@@ -41,7 +41,7 @@ class Engine(Workspace):
         reads = spec.encodes or spec.reads_one_number
         remembered = (options.window + LANES) * spec.select.remembers_scores
         context.scores = np.full(remembered, math.nan, np.float32)
-        self.only_counts = not (reads or spec.grow or options.lookahead)
+        self.only_counts = not (reads or options.lookahead)
         self.next_revision = 1 if spec.encodes or spec.score_field is not None else 2**62
         self.events_held = (self.recent_room + options.lookahead) * bool(spec.neighbours)
         self._revision_interval = min(max(options.window, RESERVOIR_SIZE), 16_384)

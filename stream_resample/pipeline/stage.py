@@ -53,6 +53,7 @@ class Stage:
         self._times: Any = inbox.times.data
         self._row = inbox.rows[0, : self.engine.width].view(np.uint8).data
         self._emissions = outbox.emissions.view(np.uint8).data
+        self._positions = self._emissions.cast("q")[:: _EMISSION_SIZE // 8]
         self._made_rows, self.run = outbox.made_rows, self.engine.run
 
     def check(self, events: Table) -> None:
@@ -117,6 +118,14 @@ class Stage:
             sample.log_odds_shift += raised
             samples.append(sample)
         return samples
+
+    def repeated(self, count: int, x: Mapping[Any, Any], y: Any, index: int) -> Sequence[Sample]:
+        """Like `emitted`, but only what follows the event itself, and as it is held."""
+        if self._stored.changes != self._stored_changes:
+            self._hold(Sample(x, y, index))
+        if count == 2:
+            return (self.held.samples[self._positions[1]],)
+        return [self.held.samples[position] for position in self._positions[1:count]]
 
     def push_many(self, events: Encoded, passes_rows_on: bool = False) -> Encoded:
         batch, codes, matrix = events

@@ -15,7 +15,7 @@ from stream_resample.errors import SavedStateError, SettingsError
 from stream_resample.events.labels import UNLABELLED
 from stream_resample.methods import CLASSES, sampler_class
 from stream_resample.pipeline.chain import ChainPipeline
-from stream_resample.pipeline.counting import CountingPipeline
+from stream_resample.pipeline.counting import CountingPipeline, RepeatingPipeline
 from stream_resample.pipeline.engine import Engine
 from stream_resample.pipeline.offline import Dataset
 from stream_resample.pipeline.online import Pipeline
@@ -61,6 +61,12 @@ class Sampler(Parameters, base.Base):
         default; `fields` shows the result.
     seed
         Makes the output repeatable.
+    """
+
+    repeats_after = None
+    """If not None, a quick `resample_one(x, y)` for a sampler that keeps and repeats events.
+
+    It returns the earlier events to repeat, which must not be changed, or None if it did nothing.
     """
 
     def resample_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> Sequence[Sample]:
@@ -273,13 +279,16 @@ class Sampler(Parameters, base.Base):
     def _new_pipeline(self) -> Pipeline:
         methods = self._methods()
         engines = [method._engine() for method in methods]
-        alone = CountingPipeline if engines[0].only_counts else Pipeline
-        return (alone if len(methods) == 1 else ChainPipeline)(methods[0], engines)
+        kind: type[Pipeline] = Pipeline if len(methods) == 1 else ChainPipeline
+        if kind is Pipeline and engines[0].only_counts:
+            kind = RepeatingPipeline if engines[0].spec.grow else CountingPipeline
+        return kind(methods[0], engines)
 
     def _bound(self, pipeline: Pipeline) -> Pipeline:
         """Spare single events one call, which is a tenth of the time that they take."""
         if type(self).resample_one is Sampler.resample_one:
             vars(self)["resample_one"] = pipeline.resample_one
+            vars(self)["repeats_after"] = getattr(pipeline, "repeats_after", None)
         return pipeline
 
     def _methods(self) -> list["Sampler"]:
