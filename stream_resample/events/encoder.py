@@ -22,7 +22,7 @@ from stream_resample.events.values import (
 from stream_resample.kernels.metric import TEXT
 
 MAX_FIELDS = 2000
-MAX_WINDOW_BYTES = 8 * 2**30
+MAX_BYTES = 8 * 2**30
 OPENING = 64  # values that show whether a field is a measurement, and events that show the names
 _FEW_VALUES = 20  # a field with no more than these may be a code, such as a version number
 _BYTES_PER_VALUE = 12  # a float64 raw value and a float32 coordinate
@@ -45,7 +45,7 @@ class FeatureEncoder:
 
     def __init__(self, choice: FieldChoice, events_held: int = 0) -> None:
         self.choice = choice
-        self._events_held = events_held
+        self.events_held = events_held
         self._is_nested = False
         self.restore({"fields": [], "openings": [], "names_seen": [], "events": 0})
 
@@ -141,13 +141,7 @@ class FeatureEncoder:
             )
         # Field names that never stop coming, such as one-hot ids, must not fill the memory.
         new = dict(list(new.items())[: MAX_FIELDS - len(self.fields)])
-        width = len(self.fields) + len(new)
-        if (needed := self._events_held * width * _BYTES_PER_VALUE) > MAX_WINDOW_BYTES:
-            raise LimitError(
-                f"a window of {self._events_held:,} events with {width:,} fields needs "
-                f"{needed / 2**30:.0f} GiB, and the limit is {MAX_WINDOW_BYTES // 2**30}; "
-                "lower `window` or choose fewer `features`"
-            )
+        self.check_room(len(new))
         self._events = OPENING if is_table else min(self._events + 1, OPENING)
         self._names_seen = seen if self._events < OPENING else {}
         if not new:
@@ -157,6 +151,15 @@ class FeatureEncoder:
             if field.first_kind is Kind.NUMBER and not field.declared_category:
                 self.openings[name] = []
         self._index_fields()
+
+    def check_room(self, new_fields: int = 0) -> None:
+        width = len(self.fields) + new_fields
+        if (needed := self.events_held * width * _BYTES_PER_VALUE) > MAX_BYTES:
+            raise LimitError(
+                f"holding {self.events_held:,} events with {width:,} fields needs "
+                f"{needed / 2**30:.0f} GiB, and the limit is {MAX_BYTES // 2**30}; lower `window`, "
+                "`minority_window`, `lookahead` or a model's `size`, or choose fewer `features`"
+            )
 
     def note_opening(self, name: Hashable, numbers: list[float]) -> None:
         """Take more values of a field that is in `openings`. Only the last may end the opening."""

@@ -15,6 +15,8 @@ from stream_resample.kernels.structs import Array
 
 _DRIFTING = 0.5  # a trend from which a difference between the classes may be one of time
 _FEW_CASES = 8
+_RARELY_NEW = 0.3  # the share of a code's values that may come only once in a sample
+_POWERS_OF_TEN = np.array([10**n for n in range(19)], np.float64)
 
 
 class Use(enum.IntEnum):
@@ -44,7 +46,9 @@ class FieldSample(NamedTuple):
     controls: Array
 
 
-def infer_fields(sample: FieldSample, previous: Array, scale: bool, leave: Leave) -> Array:
+def infer_fields(
+    sample: FieldSample, previous: Array, scale: bool, leave: Leave, finds_codes: bool = False
+) -> Array:
     """A `FIELD` for each column. `previous` stands for a field that has stopped varying."""
     summaries = summarise(sample.rows, sample.is_case, previous["declared_category"])
     fields = previous.copy()
@@ -52,12 +56,33 @@ def infer_fields(sample: FieldSample, previous: Array, scale: bool, leave: Leave
     some_missing = (summaries["count"] < len(sample.rows)) | ~present.all(axis=0)
     fields["has_gaps"] = some_missing & ((summaries["count"] > 0) | present.any(axis=0))
     _decide(summaries, fields, scale, leave.value)
+    if finds_codes:
+        fields["code"] = _are_codes(summaries, sample.cases)
     if min(len(sample.cases), len(sample.controls)) >= _FEW_CASES:
         for column in np.flatnonzero(fields["use"] >= Use.CLOCK.value):
             sides = sample.cases[:, column], sample.controls[:, column]
             _keep_if_telling(fields[column], summaries["trend"][column], *sides)
     _keep_if_needed(fields)
     return fields
+
+
+def _are_codes(summaries: Array, cases: Array) -> Array:
+    """Whole numbers with gaps between them, that keep coming back or are of one length.
+
+    A short sample gets the benefit of the doubt, as a parent's value is never an impossible one.
+    """
+    codes = summaries["whole"].copy()
+    if codes.any():
+        whole, of_cases = summaries[codes], cases[:, codes]
+        of_cases = np.where(np.abs(of_cases) < TEXT, of_cases, whole["median"])
+        low = np.minimum(whole["lowest"], of_cases.min(axis=0, initial=math.inf))
+        high = np.maximum(whole["highest"], of_cases.max(axis=0, initial=-math.inf))
+        known = whole["distinct"] + (low < whole["lowest"]) + (high > whole["highest"])
+        lengths = np.searchsorted(_POWERS_OF_TEN, [low, high], "right")
+        one_length = (lengths[0] == lengths[1]) & (low >= 1000)
+        recurring = (whole["singles"] < _RARELY_NEW * whole["count"]) | (whole["count"] < 200)
+        codes[codes] = (high - low >= known) & (one_length | recurring)
+    return codes  # type: ignore[no-any-return]
 
 
 def _keep_if_needed(fields: Array) -> None:
@@ -134,7 +159,7 @@ def differ(old: Array, new: Array) -> bool:
     """Whether a revision is worth placing the whole window again."""
     for column in range(len(old)):
         before, after = old[column], new[column]
-        if before.use != after.use or before.whole != after.whole:
+        if before.use != after.use or before.whole != after.whole or before.code != after.code:
             return True
         if after.use == Use.NUMBER and (
             not 0.7 < after.spread / before.spread < 1.4

@@ -13,6 +13,7 @@ _SUMMARY = np.dtype(
     [
         ("count", "i8"),
         ("distinct", "i8"),
+        ("singles", "i8"),  # values that come once
         ("steps", "i8"),  # from one majority value to the next
         ("rises", "i8"),
         ("falls", "i8"),
@@ -60,7 +61,7 @@ def _summarise(in_order: Array, ascending: Array, is_case: Array, summaries: Arr
         summary.count = stop - start
         if start == stop:
             continue
-        summary.distinct, pairs = _repeats(values[start:stop])
+        summary.distinct, summary.singles, pairs = _repeats(values[start:stop])
         summary.match_rate = pairs / max(summary.count * (summary.count - 1) / 2, 1)
         if summary.category:
             for row in range(len(values)):
@@ -79,14 +80,14 @@ def _is_category(numbers: Array, texts: Array) -> bool:
 
 
 @compiled
-def _repeats(ascending: Array) -> tuple[int, int]:
-    """How many values are distinct, and how many pairs are equal."""
-    distinct = run = pairs = 0
+def _repeats(ascending: Array) -> tuple[int, int, int]:
+    """How many values are distinct, how many come once, and how many pairs are equal."""
+    distinct = repeated = run = pairs = 0
     for rank in range(len(ascending)):
         repeat = rank > 0 and ascending[rank] == ascending[rank - 1]
         run = run + 1 if repeat else 0
-        distinct, pairs = distinct + (not repeat), pairs + run
-    return distinct, pairs
+        distinct, repeated, pairs = distinct + (not repeat), repeated + (run == 1), pairs + run
+    return distinct, distinct - repeated, pairs
 
 
 @compiled

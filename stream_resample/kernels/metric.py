@@ -27,6 +27,7 @@ FIELD = np.dtype(
         ("lean", "f8"),  # how its coordinate adds to a linear score
         ("order", "f8"),  # sorts the axes
         ("whole", "?"),
+        ("code", "?"),  # whole numbers with no values between them, such as merchant categories
         ("category", "?"),
         ("has_gaps", "?"),
         # From the options and the container.

@@ -43,9 +43,8 @@ class Engine(Workspace):
         context.scores = np.full(remembered, math.nan, np.float32)
         self.only_counts = not (reads or options.lookahead)
         self.next_revision = 1 if spec.encodes or spec.score_field is not None else 2**62
-        self.events_held = (self.recent_room + options.lookahead) * bool(spec.neighbours)
         self._revision_interval = min(max(options.window, RESERVOIR_SIZE), 16_384)
-        self._made_per_event = math.ceil(1 / budget.mix) * (spec.grow is not None)
+        self.made_per_event = math.ceil(1 / budget.mix) * (spec.grow is not None)
 
     @functools.cached_property
     def run(self) -> Callable[[int], int]:
@@ -59,6 +58,11 @@ class Engine(Workspace):
         bound = entry_point(self.spec.log_rate_ratio, self.context, self.spec.rule)
         return functools.partial(bound, int(self.context), int(self.spec.rule))
 
+    def events_held(self, classes: int) -> int:
+        """How many raw rows it has room for."""
+        stored = classes * self.options.minority_window * bool(self.spec.stored)
+        return (self.recent_room + self.options.lookahead + stored) * self.spec.encodes
+
     def make_room(self, classes: int, encoder: FeatureEncoder) -> None:
         context = self.context
         self.reserve(classes, classes * context.minority_window, encoder)
@@ -66,7 +70,7 @@ class Engine(Workspace):
         widen(context.reservoir, width)
         if len(context.inbox.codes) and context.inbox.rows.shape[1] == width:
             return
-        context.outbox = new_outbox(1, self._made_per_event, width, gathers=False)
+        context.outbox = new_outbox(1, self.made_per_event, width, gathers=False)
         self._bulk = new_outbox(0, 0, width, gathers=True)
         context.inbox = Inbox(
             codes=np.zeros(1, np.int32),
@@ -128,7 +132,8 @@ class Engine(Workspace):
             cases.rows[: cases.taken],
             controls.rows[: controls.taken],
         )
-        return infer_fields(sample, self.context.fields, self.options.scale, Leave.ALL)
+        synthesises = self.spec.grow is not None
+        return infer_fields(sample, self.context.fields, self.options.scale, Leave.ALL, synthesises)
 
     def held_positions(self) -> Array:
         """The events that may still be emitted, or be a synthetic event's parent, in order."""
@@ -142,7 +147,7 @@ class Engine(Workspace):
     @contextlib.contextmanager
     def _gathering(self, real: int) -> Iterator[None]:
         """Send the loop's output to one large outbox, which is reused while its size suits."""
-        context, made = self.context, real * self._made_per_event
+        context, made = self.context, real * self.made_per_event
         single = context.inbox, context.outbox
         room, made_room = len(self._bulk.emissions), len(self._bulk.made_rows)
         if not real + made < room <= max(4 * (real + made), _LONGEST_BLOCK) or made >= made_room:

@@ -138,7 +138,9 @@ class Dataset:
         strata = Strata(events.codes, self.strata.protected)
         return dataclasses.replace(self, events=events, strata=strata)
 
-    def infer_fields(self, rows: Array, previous: Array, scale: bool, leave: Leave) -> Array:
+    def infer_fields(
+        self, rows: Array, previous: Array, scale: bool, leave: Leave, finds_codes: bool = False
+    ) -> Array:
         is_case = self.strata.protected[self.strata.codes]
         real = ~self.events.batch.synthetic
         cases, controls = np.flatnonzero(is_case & real), np.flatnonzero(~is_case)
@@ -146,7 +148,8 @@ class Dataset:
         spread = _evenly(spread, _SAMPLE_SIZE)
         parts = (spread, _evenly(cases, size), _evenly(controls, size))
         sample, *pairs = (rows[part].astype(np.float64) for part in parts)
-        return infer_fields(FieldSample(sample, is_case[spread], *pairs), previous, scale, leave)
+        given = FieldSample(sample, is_case[spread], *pairs)
+        return infer_fields(given, previous, scale, leave, finds_codes)
 
     def _prepare(self, workspace: Workspace, options: Options) -> FeatureMatrix:
         """Give a new workspace these roles and this scaling. Returns what its method reads."""
@@ -164,7 +167,9 @@ class Dataset:
             # be known for one before anything is interpolated.
             leave = Leave.ALL_BUT_SORTED if options.scale or spec.grow else Leave.TEXT
             workspace.use_fields(
-                self.infer_fields(inputs.rows, context.fields, options.scale, leave)
+                self.infer_fields(
+                    inputs.rows, context.fields, options.scale, leave, bool(spec.grow)
+                )
             )
             if spec.grow or not self.contexts:
                 self.contexts.append(context)

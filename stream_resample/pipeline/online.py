@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from stream_resample.options import Options
 from stream_resample.pipeline.engine import Engine
 from stream_resample.pipeline.intake import Encoded, Intake, take_in
 from stream_resample.pipeline.stage import Stage
+from stream_resample.pipeline.workspace import check_synthetic
 from stream_resample.sample import Batch, Sample
 from stream_resample.selection.roles import RolePolicy, Roles
 from stream_resample.spelling import label_identity
@@ -40,8 +42,7 @@ class Pipeline:
         self.lock = threading.RLock()
         self.labels = Labels(options.unlabelled, options.minority)
         self.policy = RolePolicy(options.minority)
-        held = sum(engine.events_held for engine in engines)
-        self.encoder = FeatureEncoder(options.field_choice, held)
+        self.encoder = FeatureEncoder(options.field_choice)
         self.stages = [Stage(engine, self.encoder) for engine in engines]
         self.measures = any(stage.measures for stage in self.stages)
         self.balance = self.stages[0].balance if len(engines) == 1 else new_balance(options.window)
@@ -53,6 +54,7 @@ class Pipeline:
         self._uneven = [stage for stage in self.stages if stage.engine.spec.log_rate_ratio]
         self._timed = options.time is not None and self.measures
         self._classes = self._row_bytes = 0
+        self._check_room(0)
 
     def resample_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> Sequence[Sample]:
         if type(x) is not dict:
@@ -84,9 +86,8 @@ class Pipeline:
         with self.lock:
             self._claim()
             intake = self.take_in(X, y, w, originals)
-            start = self.next_index
             self._check_stages(intake.events.batch.features)
-            events = intake.encoded(self.encoder, start) if self.measures else intake.events
+            events = self._encoded_chunk(intake)
             with self._changing():
                 self.labels.add(intake.new_labels)
                 self.catch_up()
@@ -148,6 +149,7 @@ class Pipeline:
     def checked_events(self, X: Any, y: Any, w: Any) -> Iterator[tuple[Any, Any, float]]:
         with self.exclusive(), self.encoder.trial():
             intake, start = self.take_in(X, y, w), self.next_index
+            self._check_room(len(intake.new_labels))
             if self.measures:
                 intake.encoded(self.encoder, start)
         labelled = {s.index: (s.x, s.y, s.base_weight) for s in intake.events.batch}
@@ -229,6 +231,7 @@ class Pipeline:
             self.next_index, self.unlabelled = self.next_index + 1, self.unlabelled + 1
         elif code is None:
             self.labels.check_room([y])
+            self._check_room(1)
             self._check_fields(x)
             with self._changing():
                 code = len(self.labels.names)
@@ -237,6 +240,22 @@ class Pipeline:
         elif not doubtful:
             self._codes = self.labels.spellings
         return code
+
+    def _encoded_chunk(self, intake: Intake) -> Encoded:
+        self._check_room(len(intake.new_labels))
+        growth = math.prod(stage.engine.made_per_event or 1 for stage in self.stages)
+        with self.encoder.all_or_nothing() if growth > 1 else contextlib.nullcontext():
+            events = intake.events
+            if self.measures:
+                events = intake.encoded(self.encoder, self.next_index)
+            check_synthetic(growth * len(events.codes), len(events.codes), len(self.encoder.names))
+        return events
+
+    def _check_room(self, new_classes: int) -> None:
+        classes = max(len(self.labels.names) + new_classes, 2)
+        self.encoder.events_held = sum(stage.engine.events_held(classes) for stage in self.stages)
+        if new_classes:
+            self.encoder.check_room()
 
     def _check_stages(self, events: Table) -> None:
         for stage in self.stages:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_resample.events.encoder import FeatureEncoder
+from stream_resample.errors import LimitError
+from stream_resample.events.encoder import MAX_BYTES, FeatureEncoder
 from stream_resample.events.fields import Use, declared_fields, new_fields
 from stream_resample.kernels import window as windows
 from stream_resample.kernels.balance import new_balance
@@ -113,11 +114,22 @@ class Workspace:
         metric.limits = min(self.spec.clip, FARTHEST) * weights
         metric.scaled = np.zeros(len(fields), np.float32)
         blends = np.where(fields["whole"], Blend.ROUNDED, Blend.BETWEEN)
-        blends[fields["category"] | fields["time"]] = Blend.NEARER
+        blends[fields["category"] | fields["time"] | fields["code"]] = Blend.NEARER
         metric.blends = np.zeros(len(fields), np.int64)
         metric.blends[metric.columns] = blends[metric.columns]
         _place_again(context)
         context.fields = fields  # last, so that a revision that was interrupted is done again
+
+
+def check_synthetic(made: int, real: int, width: int) -> None:
+    """Refuse a call that could make far more events than it was given, and than fit."""
+    needed = made * (2 * EMISSION.itemsize + 16 * width)  # the decisions, and then the batch
+    if made > real and needed > MAX_BYTES:
+        raise LimitError(
+            f"{made:,} synthetic events from {real:,} real ones need {needed / 2**30:.0f} GiB, and "
+            f"the limit is {MAX_BYTES // 2**30}; raise `majority_per_minority`, or pass fewer "
+            "events at a time"
+        )
 
 
 def new_outbox(real: int, made: int, width: int, gathers: bool) -> Outbox:

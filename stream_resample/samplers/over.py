@@ -11,6 +11,7 @@ from stream_resample.kernels.structs import Array
 from stream_resample.options import Mix
 from stream_resample.pipeline.offline import Dataset, generator
 from stream_resample.pipeline.rule import Filled, Grow, Learn, RuleSpec, Score, Side, no_score
+from stream_resample.pipeline.workspace import check_synthetic
 from stream_resample.samplers.method import Method
 from stream_resample.selection.roles import STRAYS
 from stream_resample.selection.strata import Budget, Choice, Selection, Strata
@@ -57,6 +58,7 @@ class OverSampler(Method):
 
     def _offline(self, data: Dataset) -> Dataset:
         spec, counts = self._spec(), shortfalls(data.strata, self.majority_per_minority)
+        check_synthetic(int(counts.max()), len(data), len(data.encoder.names))
         scored = data.score(spec, self)
         choice = spec.select.offline(scored.scores, data.strata, self._budget, generator(self))
         return data.keeping(choice, scored.synthesise(counts.tolist()))

@@ -9,8 +9,9 @@ class SMOTE(OverSampler):
 
     Events are due as for `RandomOverSampler`. Each lies at a random point between a stored
     minority event and one of its `k_neighbors` nearest of the same class; k shrinks while there
-    are fewer, and a class with one event waits. Whole numbers are rounded and categories come from
-    the nearer parent. Ids, times and other fields outside the distance come from the first.
+    are fewer, and a class with one event waits. Whole numbers are rounded. Categories and codes
+    come from the nearer parent, and ids, times and other fields outside the distance from the
+    first.
 
     Examples
     --------

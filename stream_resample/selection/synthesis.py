@@ -141,6 +141,7 @@ def blend(context: Context, first: Array, second: Array, gap: float, row: Array)
         nearer = how == Blend.NEARER
         limit = math.inf if nearer else TEXT
         stays = (how == Blend.FIRST) | (nearer & (gap <= 0.5)) | (start == end)
+        stays |= rounds & (gap < 0)  # beyond both parents, there may be no such number
         moves = (abs(start) < limit) & (abs(end) < limit) & (not stays)
         row[column] = (math.inf if nearer else value) if moves else math.nan
 

@@ -177,7 +177,9 @@ def mixed_frame(count=1500):
     columns = {
         "id": 10**17 + np.arange(count),
         "at": np.datetime64("2024-01-01", "us") + np.arange(count) * 10**6,
-        "size": generator.choice([10, 20], count).astype(np.uint8),
+        "size": np.where(y, generator.choice([10, 14], count), np.arange(count) % 5 + 10).astype(
+            "u1"
+        ),
         "flag": generator.integers(0, 2, count).astype(float),
         "online": generator.random(count) < 0.5,
         "amount": np.where(y, 1.0, generator.lognormal(size=count)),
@@ -209,7 +211,7 @@ def test_synthetic_events_keep_their_types(new, container):
             for name in ("size", "score"):
                 assert min(first[name], second[name]) <= x[name] <= max(first[name], second[name])
     assert {s.x["flag"] for s in made} == {0, 1}
-    assert {10, 15, 20} <= {s.x["size"] for s in made} <= set(range(10, 21))
+    assert {10, 12, 14} <= {s.x["size"] for s in made} <= set(range(10, 15))
 
 
 def test_smote_events_lie_on_the_line_between_their_parents():
