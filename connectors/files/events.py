@@ -91,17 +91,19 @@ class EventReader:
     def chunks(self) -> Iterator[Events]:
         if not self.roles.reads_features:
             self.reader.only = self.roles.besides_features
+        names = None
         for chunk in self.reader.chunks():
             fields = chunk.cells if chunk.fields is None else chunk.fields
-            names = fields.column_names
-            self._match_names(names, more_may_come=self.reader.format == "jsonl")
+            if fields.column_names != names:
+                names = fields.column_names
+                self._match_names(names, more_may_come=self.reader.format == "jsonl")
+                self.added_earlier = added_earlier(names)
             self.column_names |= dict.fromkeys(chunk.cells.column_names)
             self.stored_types |= chunk.stored_types
-            self.added_earlier = added_earlier(names)
             yield self._read(chunk, fields)
         if not self.rows_read and self.reader.format == "jsonl":
             raise FileError("the file is empty")
-        self._match_names(names, more_may_come=False)
+        self._match_names(names or [], more_may_come=False)
 
     def pairs(self, ignored: bool = False) -> Iterator[tuple[dict[str, Any], Any]]:
         """With `ignored`, the first event has those fields too, empty, to show that they exist."""

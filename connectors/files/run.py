@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,6 +45,7 @@ class Run:
         self._added = [prefix + name for name in ADDED_COLUMNS]
         self._reads_features = sampler.reads_features
         self._changes_features = sampler.synthesises and sampler.reads_features
+        self._absent = functools.lru_cache(1)(sampler.field_choice.absent)
         self._has_written = False
         self.rows_written = 0
 
@@ -95,7 +97,7 @@ class Run:
         if not self._reads_features:
             return np.empty((len(events), 0))
         features = events.features
-        for name in self._sampler.field_choice.absent(features.column_names):
+        for name in self._absent(tuple(features.column_names)):
             features = features.append_column(str(name), pa.nulls(len(features)))
         return features
 

@@ -1,7 +1,7 @@
-"""Numbers from the bytes of delimited rows, where one exact operation gives the nearest float.
+"""Numbers from the bytes of delimited rows, where it is quick to find the nearest float.
 
-That holds for up to 15 digits and a power of ten up to 22 (Clinger, 1990). Digits are taken eight
-at a time, as one word.
+Up to 15 digits and a power of ten up to 22 are both exact floats, so one operation gives it
+(Clinger, 1990). Up to 18 digits take twice the precision. Digits are read eight at a time.
 """
 
 import numpy as np
@@ -13,10 +13,11 @@ from stream_resample.kernels.structs import Array
 # What a column has been seen to hold. Each includes those before it.
 WHOLE, DECIMAL, OTHER = 0, 1, 3
 
-_MOST_DIGITS = 18  # they fit 64 bits. Those that count must also fit a float.
 _POWERS = np.array([float(10**n) for n in range(23)])
 _SIGNS = np.array([1.0, -1.0])  # looked up, since a branch on the sign is hard to predict
 _WHOLE_POWERS = np.array([10**n for n in range(9)], np.uint64)
+_TOO_LONG = np.uint64(10**18)
+_ROOM = _TOO_LONG // _WHOLE_POWERS
 _QUOTE, _MINUS, _PLUS, _POINT, _RETURN, _E = b'"-+.\re'
 _U = np.uint64
 
@@ -31,7 +32,30 @@ def _eight_digits(words: Array, at: int, value: np.uint64) -> tuple[int, np.uint
     word = ((word * _U(10 * 2**8 + 1)) >> _U(8)) & _U(0x00FF00FF00FF00FF)
     word = ((word * _U(100 * 2**16 + 1)) >> _U(16)) & _U(0x0000FFFF0000FFFF)
     word = (word * _U(10_000 * 2**32 + 1)) >> _U(32)
-    return at + int(np.int64(count)), value * _WHOLE_POWERS[count] + word
+    value = value * _WHOLE_POWERS[count] + word if value < _ROOM[count] else _TOO_LONG
+    return at + int(np.int64(count)), value
+
+
+@inlined
+def _halves(number: float) -> tuple[float, float]:
+    """Two floats of 26 bits, whose products are exact (Dekker, 1971)."""
+    scaled = number * (2**27 + 1.0)
+    high = scaled - (scaled - number)
+    return high, number - high
+
+
+@inlined
+def _long_quotient(value: int, divisor: float) -> float:
+    """NaN if it is so near the middle between two floats that twice the precision cannot tell."""
+    high = float(value)
+    rough = high / divisor
+    product = rough * divisor
+    (a, b), (c, d) = _halves(rough), _halves(divisor)
+    lost = ((a * c - product) + a * d + b * c) + b * d
+    correction = ((high - product) - lost + float(value - np.int64(high))) / divisor
+    nearest = rough + correction
+    error = correction - (nearest - rough)
+    return nearest if nearest + error * 1.000001 == nearest else np.nan
 
 
 @inlined
@@ -48,6 +72,8 @@ def _number(data: Array, words: Array, start: int, end: int) -> tuple[float, int
         point = at + 1
         at, value = _eight_digits(words, point, value)
         at, value = _eight_digits(words, at, value)  # cheaper than a branch that is hard to predict
+        if at == point + 16:
+            at, value = _eight_digits(words, at, value)
         count, power, kind = count + at - point, point - at, DECIMAL
     if at < end and data[_U(at)] | 32 == _E:
         sign = data[_U(at + 1)]
@@ -55,10 +81,16 @@ def _number(data: Array, words: Array, start: int, end: int) -> tuple[float, int
         at, exponent = _eight_digits(words, first, _U(0))
         power += int(np.int64(exponent)) * (-1 if sign == _MINUS else 1)
         kind = DECIMAL if 0 < at - first < 4 else OTHER
-    if at != end or not 0 < count <= _MOST_DIGITS or value > _U(2**53) or not -22 <= power <= 22:
+    if at != end or not count or not -22 <= power <= 22:
         return np.nan, OTHER
-    number = float(np.int64(value))
-    number = number / _POWERS[_U(-power)] if power <= 0 else number * _POWERS[_U(power)]
+    if value <= _U(2**53):
+        number = float(np.int64(value))
+        number = number / _POWERS[_U(-power)] if power <= 0 else number * _POWERS[_U(power)]
+    else:
+        if power >= 0 or value >= _TOO_LONG:
+            return np.nan, OTHER
+        number = _long_quotient(int(np.int64(value)), _POWERS[_U(-power)])
+        kind = kind if number == number else OTHER
     return number * _SIGNS[_U(is_negative)], kind
 
 

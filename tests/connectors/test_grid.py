@@ -76,6 +76,18 @@ def test_numbers_are_pythons_to_the_last_bit_or_are_left_as_text():
     assert whole.keys() == {column for column in found if not set(cells[column]) & set(".eE")}
 
 
+def test_floats_with_all_their_digits_and_numbers_between_two_floats():
+    rng = random.Random(0)
+    floats = [rng.uniform(0.1, 1) * 10 ** rng.randrange(-4, 15) for _ in range(20_000)]
+    grid = Grid.of(bytearray("".join(f"{x!r}\n" for x in floats).encode()), 1, ",")
+    assert grid.numbers({0: True})[0].to_pylist() == floats
+    cells = [f"{2**52 + rng.randrange(2**52)}.{rng.choice([49, 5, 51])}" for _ in range(1_000)]
+    grid = Grid.of(bytearray(",".join(cells).encode()), len(cells), ",")
+    found = grid.numbers(dict.fromkeys(range(len(cells)), True))
+    assert 500 < len(found) < 1_000
+    assert all(numbers[0].as_py() == float(cells[column]) for column, numbers in found.items())
+
+
 def test_a_long_file_has_its_late_oddities_read_like_early_ones(tmp_path, small_chunks):
     odd = {3_000: "1,234.5", 3_500: "-999", 4_000: " 7 ", 4_500: "0.12345678901234567", 4_900: "?"}
     lines = [f'"{odd.get(n, n / 4)}",{n if n != 4_200 else "soon"},0\n' for n in range(5_000)]
