@@ -57,7 +57,7 @@ def infer_fields(
     fields["has_gaps"] = some_missing & ((summaries["count"] > 0) | present.any(axis=0))
     _decide(summaries, fields, scale, leave.value)
     if finds_codes:
-        fields["code"] = _are_codes(summaries, sample.cases)
+        fields["jump"] = _jumps(summaries)
     if min(len(sample.cases), len(sample.controls)) >= _FEW_CASES:
         for column in np.flatnonzero(fields["use"] >= Use.CLOCK.value):
             sides = sample.cases[:, column], sample.controls[:, column]
@@ -66,23 +66,18 @@ def infer_fields(
     return fields
 
 
-def _are_codes(summaries: Array, cases: Array) -> Array:
-    """Whole numbers with gaps between them, that keep coming back or are of one length.
+def _jumps(summaries: Array) -> Array:
+    """Codes are whole numbers with gaps between them, that keep coming back or are of one length.
 
     A short sample gets the benefit of the doubt, as a parent's value is never an impossible one.
+    Where there are no gaps so far, only a value from outside the range is a jump away.
     """
-    codes = summaries["whole"].copy()
-    if codes.any():
-        whole, of_cases = summaries[codes], cases[:, codes]
-        of_cases = np.where(np.abs(of_cases) < TEXT, of_cases, whole["median"])
-        low = np.minimum(whole["lowest"], of_cases.min(axis=0, initial=math.inf))
-        high = np.maximum(whole["highest"], of_cases.max(axis=0, initial=-math.inf))
-        known = whole["distinct"] + (low < whole["lowest"]) + (high > whole["highest"])
-        lengths = np.searchsorted(_POWERS_OF_TEN, [low, high], "right")
-        one_length = (lengths[0] == lengths[1]) & (low >= 1000)
-        recurring = (whole["singles"] < _RARELY_NEW * whole["count"]) | (whole["count"] < 200)
-        codes[codes] = (high - low >= known) & (one_length | recurring)
-    return codes  # type: ignore[no-any-return]
+    low, high, count = summaries["lowest"], summaries["highest"], summaries["count"]
+    lengths = np.searchsorted(_POWERS_OF_TEN, [low, high], "right")
+    one_length = (lengths[0] == lengths[1]) & (low >= 1000)
+    recurring = (summaries["singles"] < _RARELY_NEW * count) | (count < 200)
+    steps = np.where(high - low >= summaries["distinct"], 1, summaries["distinct"])
+    return np.where(summaries["whole"] & (one_length | recurring), steps, 0)
 
 
 def _keep_if_needed(fields: Array) -> None:
@@ -159,7 +154,7 @@ def differ(old: Array, new: Array) -> bool:
     """Whether a revision is worth placing the whole window again."""
     for column in range(len(old)):
         before, after = old[column], new[column]
-        if before.use != after.use or before.whole != after.whole or before.code != after.code:
+        if before.use != after.use or before.whole != after.whole or before.jump != after.jump:
             return True
         if after.use == Use.NUMBER and (
             not 0.7 < after.spread / before.spread < 1.4

@@ -26,8 +26,8 @@ FIELD = np.dtype(
         ("emphasis", "f8"),  # multiplies its part of a squared distance
         ("lean", "f8"),  # how its coordinate adds to a linear score
         ("order", "f8"),  # sorts the axes
+        ("jump", "f8"),  # if not 0, no value is made up between two that lie this far apart
         ("whole", "?"),
-        ("code", "?"),  # whole numbers with no values between them, such as merchant categories
         ("category", "?"),
         ("has_gaps", "?"),
         # From the options and the container.
@@ -61,6 +61,7 @@ class Metric(Struct):
     gains: Floats
     limits: Floats
     blends: Ints
+    jumps: Floats
     scaled: Singles  # scratch
 
 

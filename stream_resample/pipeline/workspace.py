@@ -114,9 +114,10 @@ class Workspace:
         metric.limits = min(self.spec.clip, FARTHEST) * weights
         metric.scaled = np.zeros(len(fields), np.float32)
         blends = np.where(fields["whole"], Blend.ROUNDED, Blend.BETWEEN)
-        blends[fields["category"] | fields["time"] | fields["code"]] = Blend.NEARER
+        blends[fields["category"] | fields["time"]] = Blend.NEARER
         metric.blends = np.zeros(len(fields), np.int64)
         metric.blends[metric.columns] = blends[metric.columns]
+        metric.jumps = np.where(fields["jump"], fields["jump"], math.inf)
         _place_again(context)
         context.fields = fields  # last, so that a revision that was interrupted is done again
 

@@ -130,7 +130,7 @@ def towards_neighbour(
 @compiled
 def blend(context: Context, first: Array, second: Array, gap: float, row: Array) -> None:
     """The values `gap` of the way from `first` to `second`, as `Outbox.made_rows` holds them."""
-    blends = context.metric.blends
+    blends, jumps = context.metric.blends, context.metric.jumps
     for column in range(len(blends), len(row)):  # fields newer than the last revision
         row[column] = math.nan
     for column in range(len(blends)):
@@ -138,8 +138,8 @@ def blend(context: Context, first: Array, second: Array, gap: float, row: Array)
         value = start + gap * (end - start)
         rounds = (how == Blend.ROUNDED) & (start == np.rint(start)) & (end == np.rint(end))
         value = np.rint(value) if rounds else value
-        nearer = how == Blend.NEARER
-        limit = math.inf if nearer else TEXT
+        nearer = (how == Blend.NEARER) | (rounds & (abs(end - start) >= jumps[column]))
+        limit = math.inf if how == Blend.NEARER else TEXT
         stays = (how == Blend.FIRST) | (nearer & (gap <= 0.5)) | (start == end)
         stays |= rounds & (gap < 0)  # beyond both parents, there may be no such number
         moves = (abs(start) < limit) & (abs(end) < limit) & (not stays)

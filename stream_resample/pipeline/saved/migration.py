@@ -122,7 +122,7 @@ def _stage(stage: Tree, codes: Array, fields: list[list[Any]], minority_window: 
         "rule": rule,
         "fields": old
         | {
-            "code": np.zeros(width, bool),
+            "jump": np.zeros(width),
             "has_gaps": np.zeros(width, bool),
             "named": [field[2] for field in described],
             "declared_category": [field[3] for field in described],
