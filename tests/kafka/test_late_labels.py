@@ -236,3 +236,13 @@ def test_the_timestamps_of_a_portion_are_those_of_its_records(late, kind):
         while len(found) < 593:
             found += fetched.timestamps() if (fetched := feed.poll()) else []
     assert found == [message.timestamp for message in late.kafka.read(late.input)][7:]
+
+
+def test_labels_of_partitions_that_are_yet_to_be_read_are_not_unmatched(default_late):
+    late = default_late
+    late.options = {"method": "random"} | {name: late.options[name] for name in ("time", "ignore")}
+    late.create(partitions=4)
+    late.happen(4000, range(4))
+    late.report_to_the_end()
+    late.finish("--commit-interval", 0.001)
+    late.assert_equals_offline_run()

@@ -23,6 +23,7 @@ from .topic import LabelTopic
 log = logging.getLogger(__name__)
 
 SHARE_OF_TIME_FOR_COUNTING = 0.02
+NEARLY_ALL = 0.95
 
 
 class MatureFeed(Feed):
@@ -52,6 +53,7 @@ class MatureFeed(Feed):
         self._reads_features = reads_features
         self._may_skip, self._has_skipped, self._is_resumed = may_skip, False, False
         self._immature: dict[int, int] = {}  # the time of the event at which a partition waits
+        self._reached: dict[int, int] = {}  # the time of a partition's latest mature event
         self._polled_labels_at = self._next_review = 0.0
         self._has_reviewed_events = False
         self._margin = 2 * EARLIEST_LABEL
@@ -100,7 +102,7 @@ class MatureFeed(Feed):
         if not (now or has_first_events) and began < self._next_review:
             return
         self._has_reviewed_events |= has_first_events
-        counts = join.check(share=self._share_of_input())
+        counts = join.check(share=self._share_of_input() * self._share_read())
         monitor.labels = LabelReport(join.known_until, counts, self._labels.unreadable)
         oldest = min([self._oldest_lately, *self._immature.values()])
         if join.keys_held > KEYS_NEVER_FORGOTTEN and oldest < -NEVER:
@@ -126,6 +128,8 @@ class MatureFeed(Feed):
         immature = np.flatnonzero(~self._labels.join.is_mature(events.times))
         count = int(immature[0]) if len(immature) else len(events.times)
         self._oldest_lately = int(events.times.min(initial=self._oldest_lately))
+        reached = self._reached.get(fetched.partition, NEVER)
+        self._reached[fetched.partition] = int(events.times[:count].max(initial=reached))
         if len(immature):
             row = events.decoded.rows[count]
             offset = fetched.record(row).offset
@@ -148,6 +152,13 @@ class MatureFeed(Feed):
         if not self._has_skipped:
             log.warning("Skipping events: %s", fault)
         self._has_skipped = True
+
+    def _share_read(self) -> float:
+        """Of our events up to the latest that was read. In a backlog, one partition runs ahead."""
+        first = self._labels.join.first_event
+        spans = [max(self._reached.get(p, NEVER) - first, 0) for p in self.positions]
+        share = sum(spans) / len(spans) / max(spans) if any(spans) else 1.0
+        return 1.0 if share >= NEARLY_ALL else share
 
     def _share_of_input(self) -> float:
         """Of all events, those in our partitions. Other workers meet the other labels."""
