@@ -6,7 +6,8 @@ python benchmarks/spark.py DATA_FOLDER speed|stream|shards [ROWS]
 import os
 import sys
 import tempfile
-import warnings
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 
 from timing import print_header, print_row  # isort: skip
@@ -20,10 +21,9 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 from quality import HEADLINE_SETS, TITLES, Boosting
 
-from stream_resample import RandomUnderSampler, SoftNearMiss
+from stream_resample import SoftNearMiss
 from stream_resample.connectors.spark import resample
 
-ROUNDS = 3
 KEYS = {"label": "fraud", "order_by": "id"}
 
 
@@ -43,18 +43,23 @@ def session(scratch):
 def cpu_seconds(work):
     """Of this process, the JVM and its Python workers.
 
-    Their daemon does not collect the times of workers that end, so none may.
+    Spark ends a worker that has idled for a minute, and nothing collects its time. Hence the polling.
     """
+    spent = {}
 
-    def spent():
-        processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        return {process.pid: sum(process.cpu_times()[:2]) for process in processes}
+    def total():
+        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                spent[process.pid] = sum(process.cpu_times()[:2])
+        return sum(spent.values())
 
-    before = spent()
-    work()
-    after = spent()
-    assert before.keys() <= after.keys(), "a worker ended, and its time is lost"
-    return sum(after.values()) - sum(before.values())
+    before = total()
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(work)
+        while wait([running], timeout=20).not_done:
+            total()
+        running.result()
+    return total() - before
 
 
 def repeated(folder, name, rows, scratch):
@@ -70,27 +75,37 @@ def repeated(folder, name, rows, scratch):
 
 
 def speed(spark, folder, scratch, rows=20_000_000):
-    """The least of some rounds, after one that warms the JVM and the workers."""
-    print_header("CPU seconds", "shards", "shuffle and sort", "random", "soft-nearmiss", "ratio")
+    """One run of each plan, after one on a million rows that warms the JVM and the worker."""
+    print_header("CPU seconds", "shards", "shuffle and sort", "idle Python", "resample", "ratio")
     for name, title in zip(list(SETS)[:2], TITLES, strict=False):
         path, ignore = repeated(folder, name, rows, scratch)
         frame = spark.read.parquet(path)
-        samplers = RandomUnderSampler(majority_per_minority=5), SoftNearMiss(ignore=ignore)
-        shards = resample(frame, samplers[1], **KEYS).rdd.getNumPartitions()
-        shard = sql.pmod(sql.xxhash64("id"), sql.lit(shards)).cast("int")
-        plans = [
-            lambda f=frame, n=shards, s=shard: f.repartitionById(n, s).sortWithinPartitions("id")
-        ]
-        plans += [lambda f=frame, s=sampler: resample(f, s, **KEYS) for sampler in samplers]
-        rounds = [
-            [cpu_seconds(lambda p=p: p().write.mode("append").save(format="noop")) for p in plans]
-            for _ in range(1 + ROUNDS)
-        ]
-        least = np.min(rounds[1:], axis=0)
-        print_row(title, shards, *(f"{time:.1f}" for time in least), f"{least[2] / least[0]:.2f}")
+        side_by_side(frame.where("id < 1000000"), SoftNearMiss(ignore=ignore))
+        count, times = side_by_side(frame, SoftNearMiss(ignore=ignore))
+        print_row(title, count, *(f"{time:.1f}" for time in times), f"{times[2] / times[0]:.2f}")
 
 
-def stream(spark, folder, scratch, rows=5_000_000):
+def side_by_side(frame, sampler):
+    def shuffled():
+        return frame.repartitionById(count, shard_column(count)).sortWithinPartitions("id")
+
+    def idle(batches):
+        for _ in batches:
+            yield from ()
+
+    def timed(plan):
+        return cpu_seconds(lambda: plan().write.mode("append").save(format="noop"))
+
+    count = resample(frame, sampler, **KEYS).rdd.getNumPartitions()
+    plans = shuffled, lambda: shuffled().mapInArrow(idle, "id long")
+    return count, [*map(timed, plans), timed(lambda: resample(frame, sampler, **KEYS))]
+
+
+def shard_column(count):
+    return sql.pmod(sql.xxhash64("id"), sql.lit(count)).cast("int")
+
+
+def stream(spark, folder, scratch, rows=3_000_000):
     """One shard, and a million rows a micro-batch. The first run warms up."""
     print_header("CPU seconds a micro-batch", "200 partitions", "1 partition")
     for name, title in zip(list(SETS)[:2], TITLES, strict=False):
@@ -107,25 +122,32 @@ def stream(spark, folder, scratch, rows=5_000_000):
 
 
 def shards(spark, folder, scratch, seeds=10):
-    """LightGBM on the sample of the first 60% of each set, scored on the rest."""
-    counts = [None, 2, 4, 16, 64]
-    print_header("AP (mix)", "minority", "everything", *(f"{n or 'default'}" for n in counts))
-    warnings.filterwarnings("ignore", "each of")
+    """LightGBM on the sample of the first 60% of each set, scored on the rest.
+
+    Spark deals the rows out, and each shard is sampled here, which gives the same rows sooner.
+    """
+    counts = [1, 2, 4, 16, 64]
+    print_header("AP (mix)", "minority events", "everything", *map(str, counts))
     for name, title in zip(list(SETS)[:HEADLINE_SETS], TITLES, strict=False):
-        boosting = Boosting(*load(folder, name))
+        boosting, cells = Boosting(*load(folder, name)), []
         y, ids = boosting.y[: boosting.split], np.arange(boosting.split)
-        boosting.frame[: boosting.split].assign(fraud=y, id=ids).to_parquet(scratch / name)
-        frame, cells = spark.read.parquet(str(scratch / name)), []
         for count in counts:
-            runs = []
-            for seed in range(seeds):
-                sampler = SoftNearMiss(ignore="id", seed=1000 * seed)
-                sample = resample(frame, sampler, **KEYS, shards=count).toArrow()
-                kept = (sample[column].to_numpy() for column in ("id", "_log_odds_shift"))
-                runs.append(boosting.train(*kept))
+            shard_of = spark.range(len(y)).select(shard_column(count)).toArrow()[0].to_numpy()
+            parts = [ids[shard_of == shard] for shard in range(count)]
+            runs = [boosting.train(*sharded(boosting, parts, 1000 * seed)) for seed in range(seeds)]
             precision, _, size = np.mean(runs, axis=0)
             cells.append(f"{precision:.3f} ({size - 1:.1f})")
         print_row(title, y.sum(), f"{boosting.train(ids, np.zeros(len(y)))[0]:.3f}", *cells)
+
+
+def sharded(boosting, parts, seed):
+    kept, shifts = [], []
+    for shard, rows in enumerate(parts):
+        sampler = SoftNearMiss(seed=seed + shard)
+        batch = sampler.resample_many(boosting.frame.iloc[rows], boosting.y[rows])
+        kept.append(rows[batch.index])
+        shifts.append(batch.log_odds_shift)
+    return np.concatenate(kept), np.concatenate(shifts)
 
 
 if __name__ == "__main__":

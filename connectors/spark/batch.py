@@ -23,11 +23,15 @@ from .shard import gathered, read, sampled
 
 
 def resample_batch(rows: DataFrame, job: Job, census: Census) -> DataFrame:
-    keys = [job.layout.fields[name].column for name in job.order_by]
+    order = [*(job.layout.fields[name].column for name in job.order_by), job.tie_breaker()]
+    keys = {f"key{number}": key for number, key in enumerate(order)}
+    shard = job.shard_column(job.shards).alias("shard")
     return (
-        rows.withColumn("shard", job.shard_column(job.shards))
+        rows.withColumns(keys)
+        .select(*job.layout.for_python(), shard, *keys)
         .repartitionById(job.shards, "shard")
-        .sortWithinPartitions(*keys, job.tie_breaker())
+        .sortWithinPartitions(*keys)
+        .drop(*keys)
         .mapInArrow(functools.partial(_sample_shard, job, census), job.output)
     )
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.errors import PySparkException
@@ -16,12 +18,12 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from stream_resample.errors import SettingsError, suggestion
 
 from ..files.chunk import ADDED_COLUMNS, find_column
+from ..files.tables import is_number
 
 _ADDED_TYPES = (types.LongType(), types.DoubleType(), types.DoubleType(), types.BooleanType())
-_ARROW_OPTIONS: dict[str, Any] = {
-    "timezone": "UTC",
-    "error_on_duplicated_field_names_in_struct": True,
-}
+_ARROW_OPTIONS: dict[str, Any] = {"error_on_duplicated_field_names_in_struct": True}
+if "timezone" in inspect.signature(to_arrow_schema).parameters:  # in 4.1 it is always UTC
+    _ARROW_OPTIONS["timezone"] = "UTC"
 
 
 class Field(NamedTuple):
@@ -49,6 +51,7 @@ class Layout:
         self.input = schema
         self.added = types.StructType(list(map(types.StructField, added, _ADDED_TYPES)))
         self.arrow = pa.schema(map(_arrow_field, schema.toNullable()))
+        self._bundles = _bundles(self.arrow)
         fields = list(_fields(schema, self.arrow, (), ()))
         # A column called "a.b" hides the field b of a struct a.
         named = {".".join(f.names): f for f in sorted(fields, key=lambda f: -len(f.path))}
@@ -69,10 +72,23 @@ class Layout:
             kind = kind[place].dataType
         return str(kind.simpleString())
 
+    def for_python(self) -> list[Column]:
+        """A `numbered` frame's columns, with the numbers of each type bundled in an array.
+
+        Spark measures every column again for each row that it passes to Python, and that costs
+        more than the passing.
+        """
+        bundles = ([column_at(place) for place in places] for places in self._bundles)
+        columns = (sql.array(*bundle) if bundle[1:] else bundle[0] for bundle in bundles)
+        return [column.alias(f"bundle{number}") for number, column in enumerate(columns)]
+
     def table(self, batches: list[pa.RecordBatch]) -> pa.Table:
-        """The input's columns, in types that no setting of the session changes."""
-        columns = pa.Table.from_batches(batches).columns[: len(self.arrow)]
-        return pa.Table.from_arrays(columns, schema=self.arrow)
+        """The input's columns again, in types that no setting of the session changes."""
+        given, columns = pa.Table.from_batches(batches), dict[int, Any]()
+        for places, bundle in zip(self._bundles, given.columns, strict=False):
+            cells = _unbundled(bundle, len(places)) if places[1:] else [bundle]
+            columns.update(zip(places, cells, strict=True))
+        return pa.Table.from_arrays([columns[p] for p in sorted(columns)], schema=self.arrow)
 
 
 def numbered(frame: DataFrame) -> DataFrame:
@@ -82,6 +98,21 @@ def numbered(frame: DataFrame) -> DataFrame:
 
 def column_at(place: int) -> Column:
     return sql.col(f"c{place}")
+
+
+def _bundles(schema: pa.Schema) -> list[list[int]]:
+    bundles: dict[Any, list[int]] = {}
+    for place, kind in enumerate(schema.types):
+        bundles.setdefault(str(kind) if is_number(kind) else place, []).append(place)
+    return list(bundles.values())
+
+
+def _unbundled(bundle: pa.ChunkedArray, width: int) -> list[pa.Array]:
+    columns: list[list[pa.Array]] = [[] for _ in range(width)]
+    for values in (chunk.flatten() for chunk in bundle.chunks):
+        for place, column in enumerate(columns):
+            column.append(values.take(np.arange(place, len(values), width)))
+    return list(map(pa.concat_arrays, columns))
 
 
 def _check_names(names: list[str], added: list[str]) -> None:

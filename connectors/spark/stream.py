@@ -29,8 +29,9 @@ _ROWS_PER_CHUNK = 2**15
 def resample_stream(rows: DataFrame, job: Job) -> DataFrame:
     # Nullable, since a held row may be from before a column was added.
     output = [types.StructField(f.name, f.dataType, True, f.metadata) for f in job.output]
+    shard, tie = job.shard_column(job.shards).alias("shard"), job.tie_breaker().alias("tie")
     return (
-        rows.withColumns({"shard": job.shard_column(job.shards), "tie": job.tie_breaker()})
+        rows.select(*job.layout.for_python(), shard, tie)
         .mapInArrow(functools.partial(_pack, job), "shard int, parcel binary, ties binary")
         .groupBy("shard")
         .applyInPandasWithState(
