@@ -57,6 +57,9 @@ def _several(value: Any) -> tuple[Any, ...] | None:
 
 
 Count = Annotated[int, Field(ge=1, le=MAX_WINDOW), BeforeValidator(_number)]
+Delay = Annotated[int, Field(ge=0, le=MAX_WINDOW), BeforeValidator(_number)]
+Duration = Annotated[float, Field(gt=0), BeforeValidator(_duration)]
+Seed = Annotated[int, BeforeValidator(_number)]
 Neighbours = Annotated[int, Field(ge=1, le=1000), BeforeValidator(_number)]
 Mix = Annotated[float, Field(ge=0.001, allow_inf_nan=False), BeforeValidator(_number)]
 Share = Annotated[float, Field(gt=0, le=1), BeforeValidator(_share)]
@@ -67,7 +70,10 @@ Several = Annotated[Any, BeforeValidator(_several)]
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Configured:
-    """A subclass's annotated attributes become keyword options, checked at construction."""
+    """A subclass's annotated attributes become keyword options, checked at construction.
+
+    Text in an annotation describes the option on the command line. One class's is enough.
+    """
 
     __dataclass_fields__: typing.ClassVar[dict[str, Any]]
 
@@ -121,18 +127,18 @@ def _adapter(field: dataclasses.Field[Any]) -> pydantic.TypeAdapter[Any]:
 class Options(Configured):
     """See `Sampler` for what each means."""
 
-    window: Count = 10_000
-    minority_window: Count = 200
-    lookahead: Annotated[int, Field(ge=0, le=MAX_WINDOW), BeforeValidator(_number)] = 0
-    max_age: Annotated[float, Field(gt=0), BeforeValidator(_duration)] | None = None
-    time: Hashable | None = None
-    unlabelled: Several = None
-    minority: Several = None
-    scale: bool = True
-    features: Several = None
-    ignore: Several = None
-    categorical: Several = None
-    seed: Annotated[int, BeforeValidator(_number)] | None = None
+    window: Annotated[Count, "Recent events that can be neighbours."] = 10_000
+    minority_window: Annotated[Count, "Minority events held however old."] = 200
+    lookahead: Annotated[Delay, "Later events to wait for before a verdict."] = 0
+    max_age: Annotated[Duration | None, "Expire neighbours older than this, such as 30d."] = None
+    time: Annotated[Hashable | None, "The field with the event time."] = None
+    unlabelled: Annotated[Several, "Labels that mean 'not known'."] = None
+    minority: Annotated[Several, "Labels never to drop. Inferred unless given."] = None
+    scale: Annotated[bool, "Standardise numbers for distances."] = True
+    features: Annotated[Several, "The only fields to use. Inferred unless given."] = None
+    ignore: Annotated[Several, "Fields never to use, such as leaks of the label."] = None
+    categorical: Annotated[Several, "Fields that are categories, even if numeric."] = None
+    seed: Annotated[Seed | None, "Makes a run repeatable."] = None
 
     def __post_init__(self) -> None:
         if self.max_age is not None and self.time is None:

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .file_options import PATH, file_options, progress_bar
+from .flags import comma_separated
 from .label_options import LateLabels, label_options
 from .sampler_options import (
     METHOD_HELP,
     SamplerSettings,
-    comma_separated,
     default_label_option,
     settings_options,
 )

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from .flags import comma_separated
 from .interrupts import ending_by_exception
-from .sampler_options import Command, comma_separated
+from .sampler_options import Command
 
 if TYPE_CHECKING:
     from ..files import ReadOptions

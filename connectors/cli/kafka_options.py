@@ -22,7 +22,8 @@ from stream_resample.errors import SettingsError
 from ..kafka import defaults
 from ..kafka.clients.cluster import CLIENTS, Cluster
 from ..kafka.events.formats import FORMATS
-from .sampler_options import Command, comma_separated, default_label_option, read_config
+from .flags import comma_separated
+from .sampler_options import Command, default_label_option, read_config
 
 if TYPE_CHECKING:
     from ..kafka.monitor import Monitor

@@ -23,54 +23,14 @@ from stream_resample.methods import (
 )
 from stream_resample.spelling import canonical_label
 
+from .flags import sampler_flags
+
 if TYPE_CHECKING:
     from stream_resample.samplers.base import Sampler
 
 Command = Callable[..., Any]
 
 
-def comma_separated(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
-
-
-def _budgets(text: str) -> Any:
-    """One value, or a list of them for `compare`. The samplers check them."""
-    values = [item if item.endswith("%") else float(item) for item in comma_separated(text)]
-    return values[0] if len(values) == 1 else values
-
-
-# Option name -> (type, metavar, help). The samplers hold the defaults and check the values.
-FLAGS: dict[str, tuple[Any, str | None, str]] = {
-    "majority_per_minority": (_budgets, "N", "Majority events to aim at for each minority event."),
-    "keep": (_budgets, "SHARE", "Or keep this share of the majority: 0.02 or 2%."),
-    "size": (int, "ROWS", "Or keep at most this many rows in all. Needs a file."),
-    "score": (str, "FIELD", "guided: your model's score.  [default: a small LightGBM's]"),
-    "window": (int, "N", "Recent events that can be neighbours.  [default: 10000]"),
-    "minority_window": (int, "N", "Minority events held however old.  [default: 200]"),
-    "lookahead": (int, "N", "Later events to wait for before a verdict.  [default: 0]"),
-    "time": (str, "FIELD", "The event time, for --max-age and --labels."),
-    "max_age": (str, "DURATION", "Expire neighbours older than this, such as 30d."),
-    "minority": (comma_separated, "A,B", "Labels never to drop.  [default: inferred]"),
-    "unlabelled": (comma_separated, "A,B", "Labels that mean 'not known'."),
-    "features": (comma_separated, "A,B", "The only fields to use.  [default: inferred]"),
-    "ignore": (comma_separated, "A,B", "Fields never to use, such as leaks of the label."),
-    "categorical": (comma_separated, "A,B", "Fields that are categories, even if numeric."),
-    "scale": (bool, None, "Standardise numbers for distances.  [default: scale]"),
-    "seed": (int, "N", "Makes a run repeatable."),
-    "n_neighbors": (int, "N", "Neighbours that judge an event."),
-    "kind_sel": (str, "all|mode", "ENN family: must all neighbours agree, or most?"),
-    "remove": (str, "majority|both", "tomek: which ends of a link go."),
-    "version": (int, "1|2|3", "nearmiss: the rule."),
-    "n_neighbors_ver3": (int, "N", "nearmiss 3: candidates for each minority event."),
-    "max_iter": (int, "N", "renn: the most rounds."),
-    "allow_minority": (bool, None, "allknn: let a class fall below the minority's size."),
-    "n_seeds_S": (int, "N", "cnn, oss: majority events that start the store."),
-    "threshold_cleaning": (float, "SHARE", "ncr: the size of class that is cleaned."),
-    "k_neighbors": (int, "N", "SMOTE family: minority neighbours to interpolate towards."),
-    "m_neighbors": (int, "N", "borderline-smote, svm-smote: neighbours that decide danger."),
-    "kind": (str, "borderline-1|borderline-2", "borderline-smote: the rule."),
-    "out_step": (float, "STEP", "svm-smote: how far to extrapolate."),
-}
 default_label_option = click.option(
     "--default-label",
     type=canonical_label,
@@ -148,17 +108,15 @@ def read_config(path: Path | None) -> dict[str, Any]:
 
 def settings_options(command: Command) -> Command:
     """Add `--config` and the flags, and give the command `settings`, a `SamplerSettings`."""
+    options = sampler_flags()
 
     @functools.wraps(command)
     def with_settings(*args: Any, config: Path | None, **arguments: Any) -> Any:
-        flags = {name: value for name in FLAGS if (value := arguments.pop(name)) is not None}
+        flags = {name: value for name in options if (value := arguments.pop(name)) is not None}
         return command(*args, settings=SamplerSettings(_sampler_table(config), flags), **arguments)
 
     decorated: Command = with_settings
-    for name, (kind, metavar, text) in reversed(FLAGS.items()):
-        flag = name.replace("_", "-").lower()
-        spelling = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
-        option = click.option(spelling, name, type=kind, metavar=metavar, help=text, default=None)
+    for option in reversed(options.values()):
         decorated = option(decorated)
     return click.option(
         "--config",

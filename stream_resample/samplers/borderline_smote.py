@@ -1,5 +1,5 @@
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from stream_resample.kernels.compiled import inlined
 from stream_resample.kernels.context import Context, uniform
@@ -36,8 +36,8 @@ class BorderlineSMOTE(OverSampler):
     """
 
     k_neighbors: Neighbours = 5
-    m_neighbors: Neighbours = 10
-    kind: Literal["borderline-1", "borderline-2"] = "borderline-1"
+    m_neighbors: Annotated[Neighbours, "Neighbours that decide danger."] = 10
+    kind: Annotated[Literal["borderline-1", "borderline-2"], "The rule."] = "borderline-1"
 
     def _spec(self) -> RuleSpec:
         k, m = self.k_neighbors, self.m_neighbors

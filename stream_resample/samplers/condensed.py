@@ -1,3 +1,5 @@
+from typing import Annotated
+
 import numpy as np
 
 from stream_resample.kernels.balance import recent_minority
@@ -33,7 +35,7 @@ class CondensedNearestNeighbour(Method):
     """
 
     n_neighbors: Neighbours | None = None
-    n_seeds_S: Count = 1
+    n_seeds_S: Annotated[Count, "Majority events that start the store."] = 1
 
     def _spec(self) -> RuleSpec:
         rule = _Rule(k=self.n_neighbors or 1, seeds=self.n_seeds_S)

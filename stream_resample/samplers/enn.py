@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 from stream_resample.kernels.compiled import inlined
 from stream_resample.kernels.context import Context
@@ -35,8 +35,8 @@ class EditedNearestNeighbours(Method):
     Wilson, "Asymptotic properties of nearest neighbor rules using edited data", 1972.
     """
 
-    n_neighbors: Neighbours = 3
-    kind_sel: Literal["all", "mode"] = "all"
+    n_neighbors: Annotated[Neighbours, "Neighbours that judge an event."] = 3
+    kind_sel: Annotated[Literal["all", "mode"], "Must all neighbours agree, or most?"] = "all"
 
     def _spec(self) -> RuleSpec:
         rule = _Rule(k=self.n_neighbors, unanimous=self.kind_sel == "all")

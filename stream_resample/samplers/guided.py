@@ -1,6 +1,6 @@
 import math
 from collections.abc import Hashable
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -75,7 +75,7 @@ class GuidedUnderSampler(UnderSampler):
     data", 2021.
     """
 
-    score: Hashable | None = None
+    score: Annotated[Hashable | None, "Your model's score, in place of LightGBM's."] = None
     majority_per_minority: Mix | None = 5.0
 
     def __post_init__(self) -> None:

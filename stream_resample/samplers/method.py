@@ -1,5 +1,7 @@
 """The base of the samplers that are a single rule."""
 
+from typing import Annotated
+
 from stream_resample.options import Mix, Share, Size
 from stream_resample.pipeline.engine import Engine
 from stream_resample.pipeline.offline import Dataset, generator
@@ -40,9 +42,9 @@ class UnderSampler(Method):
         At most so many events in all, the whole minority among them. It needs a finished input.
     """
 
-    majority_per_minority: Mix | None = 1.0
-    keep: Share | None = None
-    size: Size | None = None
+    majority_per_minority: Annotated[Mix | None, "Majority events for each minority one."] = 1.0
+    keep: Annotated[Share | None, "Or keep this share of the majority: 0.02 or 2%."] = None
+    size: Annotated[Size | None, "Or keep at most this many rows in all. Needs a file."] = None
 
     @property
     def _budget(self) -> Budget:

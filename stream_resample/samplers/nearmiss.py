@@ -1,5 +1,5 @@
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -40,9 +40,9 @@ class NearMiss(UnderSampler):
     Mani and Zhang, "kNN approach to unbalanced data distributions", 2003.
     """
 
-    version: Literal[1, 2, 3] = 1
+    version: Annotated[Literal[1, 2, 3], "The rule."] = 1
     n_neighbors: Neighbours = 3
-    n_neighbors_ver3: Neighbours = 3
+    n_neighbors_ver3: Annotated[Neighbours, "Candidates for each minority event in version 3."] = 3
 
     def _spec(self) -> RuleSpec:
         rule = _Rule(k=self.n_neighbors, shortlist=self.n_neighbors_ver3)

@@ -1,3 +1,5 @@
+from typing import Annotated
+
 from stream_resample.kernels.compiled import inlined
 from stream_resample.kernels.context import Context
 from stream_resample.kernels.queries import EVERYONE
@@ -31,7 +33,7 @@ class NeighbourhoodCleaningRule(Method):
     """
 
     n_neighbors: Neighbours = 3
-    threshold_cleaning: Amount = 0.5
+    threshold_cleaning: Annotated[Amount, "The size of class that is cleaned."] = 0.5
 
     def _spec(self) -> RuleSpec:
         rule = _Rule(k=self.n_neighbors, threshold=self.threshold_cleaning)

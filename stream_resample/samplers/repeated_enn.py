@@ -35,7 +35,7 @@ class RepeatedEditedNearestNeighbours(_Rounds):
     """
 
     n_neighbors: Neighbours = 3
-    max_iter: Count = 100
+    max_iter: Annotated[Count, "The most rounds."] = 100
 
     def _methods(self) -> list[Sampler]:
         return [self._round(self.n_neighbors)] * min(self.max_iter, STREAM_ROUNDS)
@@ -62,7 +62,7 @@ class AllKNN(_Rounds):
     """
 
     n_neighbors: Annotated[Neighbours, Field(le=50)] = 3  # each has a window of its own
-    allow_minority: bool = False
+    allow_minority: Annotated[bool, "Let a class fall below the minority's size."] = False
 
     def _methods(self) -> list[Sampler]:
         return [self._round(k) for k in range(1, self.n_neighbors + 1)]

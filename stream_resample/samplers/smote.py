@@ -1,3 +1,5 @@
+from typing import Annotated
+
 from stream_resample.options import Neighbours
 from stream_resample.pipeline.rule import RuleSpec
 from stream_resample.samplers.over import OverSampler
@@ -25,7 +27,7 @@ class SMOTE(OverSampler):
     Chawla, Bowyer, Hall and Kegelmeyer, "SMOTE: synthetic minority over-sampling technique", 2002.
     """
 
-    k_neighbors: Neighbours = 5
+    k_neighbors: Annotated[Neighbours, "Minority neighbours to interpolate towards."] = 5
 
     def _spec(self) -> RuleSpec:
         return self._synthesising(Synthesis(self.k_neighbors))

@@ -1,6 +1,6 @@
 import importlib.util
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class SVMSMOTE(OverSampler):
 
     k_neighbors: Neighbours = 5
     m_neighbors: Neighbours = 10
-    out_step: Amount = 0.5
+    out_step: Annotated[Amount, "How far to extrapolate."] = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 from stream_resample.kernels.compiled import inlined
 from stream_resample.kernels.context import Context
@@ -33,7 +33,7 @@ class TomekLinks(Method):
     Tomek, "Two modifications of CNN", 1976.
     """
 
-    remove: Literal["majority", "both"] = "majority"
+    remove: Annotated[Literal["majority", "both"], "Which ends of a link go."] = "majority"
 
     def _spec(self) -> RuleSpec:
         ends = Side.BOTH if self.remove == "both" else Side.MAJORITY
