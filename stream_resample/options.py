@@ -21,6 +21,10 @@ MAX_WINDOW = 10_000_000
 _COUNTERPARTS = {  # of imbalanced-learn's options
     "random_state": "use seed",
     "sampling_strategy": "use majority_per_minority for a mix, or minority for the classes to keep",
+    "replacement": "a row is kept once at most, with a known probability",
+    **dict.fromkeys(
+        ("smote", "enn", "tomek"), "chain your own steps, as in SMOTE() | TomekLinks()"
+    ),
 }
 
 

@@ -2,9 +2,13 @@
 
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from stream_resample.connectors.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,15 +29,47 @@ def anchors(page):
     [
         page
         for page in PAGES
-        if python_blocks(page) and not page.name.startswith(("kafka", "spark"))
+        if python_blocks(page) and not page.name.startswith(("kafka", "spark", "tutorial"))
     ],
     ids=lambda page: page.name,
 )
 def test_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"
-    script.write_text("\n".join(python_blocks(page)))
+    blocks = python_blocks(page)
+    script.write_text("\n".join(blocks[1:] if page.name == "README.md" else blocks))
     runpy.run_path(str(script), run_name="__main__")
+
+
+def follow(text):
+    """Run a page's commands and programs in their order. Returns what the commands print."""
+    names, printed = {}, ""
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        if language != "sh":
+            exec(code, names)
+        for line in code.replace("\\\n", "").splitlines():
+            if line.startswith("stream-resample "):
+                arguments = shlex.split(line, comments=True)[1:]
+                result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+                assert result.exit_code == 0, result.output
+                printed += result.output
+    return names, printed
+
+
+def test_the_tutorial_can_be_followed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    _, printed = follow((ROOT / "docs" / "tutorial.md").read_text())
+    assert "within noise of training on everything: guided, 1:1 (2." in printed
+    assert sorted(path.name for path in Path("samples").iterdir()) == [
+        "part-00001.parquet",
+        "part-00002.parquet",
+    ]
+
+
+def test_the_readmes_first_screen_leads_to_a_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names, _ = follow((ROOT / "README.md").read_text().partition("\n## ")[0])
+    assert 0.05 < names["risk"] < 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
