@@ -43,7 +43,7 @@ def session(scratch):
 def cpu_seconds(work):
     """Of this process, the JVM and its Python workers.
 
-    Spark ends a worker that has idled for a minute, and nothing collects its time. Hence the polling.
+    Spark ends a worker that idles for a minute, and nothing collects its time, so this polls.
     """
     spent = {}
 
