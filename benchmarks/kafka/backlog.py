@@ -7,7 +7,15 @@ from statistics import median
 
 import click
 
-from .bench import CLIENTS, METHODS, baseline_option, data_options, open_bench, read_values
+from .bench import (
+    CLIENTS,
+    METHODS,
+    WARM_UP_EVENTS,
+    baseline_option,
+    data_options,
+    open_bench,
+    read_values,
+)
 
 
 @click.command()
@@ -31,7 +39,7 @@ def throughput(
         for _ in bench.releases(baseline_python):
             small = bench.warm_up(values, [*methods, "random"])
         for peer in peers.values():
-            bench.peer(*peer, small, 3000)
+            bench.peer(*peer, small, min(len(values), WARM_UP_EVENTS))
         topic = bench.fill(values, partitions, repeat)
         seconds = defaultdict(list)
         for _ in range(rounds):

@@ -20,6 +20,7 @@ from tests.kafka.topics import Kafka
 
 CLIENTS = ("kafka-python", "confluent")
 METHODS = ("random", "soft-nearmiss", "enn")
+WARM_UP_EVENTS = 40_000  # enough to reach the code that only a long stream runs
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
 ENVIRONMENT = os.environ | ONE_THREAD | {"PYTHONDONTWRITEBYTECODE": ""}
 
@@ -129,7 +130,7 @@ class Bench:
 
     def warm_up(self, values, methods=METHODS):
         """Leaves compiled code and bytecode on disk, and the broker's internal topics made."""
-        topic = self.fill(values[:3000])
+        topic = self.fill(values[:WARM_UP_EVENTS])
         for method, client in zip(methods, itertools.cycle(CLIENTS)):
             self.drain(topic, client, method)
         return topic

@@ -62,5 +62,5 @@ def shapes(events, client, minority_share, widths, methods):
         start_up = min(bench.peer(*plain, small, 2000).cpu for _ in range(2))
         show("plain loop", [bench.peer(*plain, topic, events).cpu - start_up for topic in topics])
         for method in methods:
-            cpu_of(bench, small, client, method)
+            cpu_of(bench, topics[0], client, method)
             show(method, [cpu_of(bench, topic, client, method) for topic in topics])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import faulthandler
 import functools
-import gc
 import logging
 import os
 import pkgutil
@@ -59,8 +58,6 @@ connection_options = options(
 
 def cluster_from(bootstrap_servers: str | None, client: str | None) -> Cluster:
     """Secrets have no flags, which other users could read in `ps`."""
-    # Buffered records are many and form no cycles, so frequent collections would find nothing.
-    gc.set_threshold(100_000)
     _log_to_stderr()
     table = read_config(click.get_current_context().params["config"]).get("kafka")
     return Cluster.from_settings(table, bootstrap_servers=bootstrap_servers, client=client)
@@ -159,7 +156,6 @@ def running(service: Service, metrics_port: int | None, metrics_host: str) -> It
             stack.enter_context(service.monitor.serving(metrics_port, metrics_host))
         yield
     logging.getLogger(__name__).info("Stopped: %s", service.monitor.summary())
-    gc.freeze()  # spares the collection at exit
 
 
 def _log_to_stderr() -> None:

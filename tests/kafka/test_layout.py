@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from stream_resample.connectors.kafka.clients.base import Fetched, Record
 from stream_resample.connectors.kafka.worker.portion import PortionReader
@@ -56,7 +57,7 @@ def outcome(values, options, sizes, has_layout):
         faults |= {start + row for row in portion.faults}
         as_columns += len(part) * isinstance(portion.decoded.rows, range)
         start += len(part)
-    samples = list(map(repr, [*found, *sampler.flush()]))
+    samples = [repr(replace(each, x={})) for each in [*found, *sampler.flush()]]
     return (samples, faults, list(sampler.fields)), as_columns
 
 

@@ -35,11 +35,11 @@ class PartitionResampler:
 
     def go_on_from(self, state: State) -> None:
         self.state = state
-        self._reader = PortionReader(self._codec, state.sampler)
+        self.reader = PortionReader(self._codec, state.sampler)
 
     def process(self, fetched: Fetched) -> None:
         state, undecided = self.state, self._undecided()
-        portion, samples, taken = self._reader.resample(fetched)
+        portion, samples, taken = self.reader.resample(fetched)
         self.passed_over.update(portion.skipped)
         for row, error in sorted(portion.faults.items()):
             self._reject(fetched.record(row), error)

@@ -51,7 +51,10 @@ class Portion:
                 places = np.arange(span.start, span.stop)
                 features, originals = features.take(places), originals.take(places)
             y, w = labels[span.start : span.stop], weights[span.start : span.stop] or None
-            samples.extend(sampler.resample_many(features, y, w, originals=originals))
+            batch = sampler.resample_many(features, y, w, originals=originals)
+            if isinstance(batch.features, LazyRows):  # they go out as they came, so build none
+                batch = batch.take(np.arange(len(batch)), ListTable([{}] * len(batch)))
+            samples.extend(batch)
 
         def resample(span: range) -> None:
             try:
@@ -81,7 +84,7 @@ class PortionReader:
         self._codec = codec
         self._sampler = sampler
         self._strays = StrayGate(sampler, MAX_CLASSES - CLASSES_IN_RESERVE)
-        self._reads_features = sampler.reads_features
+        self._reads_features = self.builds_dicts = sampler.reads_features
         # Synthetic events are made from dicts, and a score is checked otherwise in a table.
         takes_columns = not (sampler.synthesises or sampler.field_choice.scores)
         self._layout = codec.new_layout() if self._reads_features and takes_columns else None
@@ -89,6 +92,7 @@ class PortionReader:
     def resample(self, fetched: Fetched) -> tuple[Portion, list[Sample], Sequence[int]]:
         quick = None if fetched.decoded else self._quick(fetched)
         portion = quick or Portion(fetched, fetched.decoded or self._one_by_one(fetched))
+        self.builds_dicts = self._reads_features and not quick
         samples, taken = portion.resample(self._sampler)
         self._teach_layout(fetched, portion)
         return portion, samples, taken

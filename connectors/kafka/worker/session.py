@@ -61,7 +61,7 @@ class Session:
         return self._extent
 
     def work(self) -> None:
-        stopping, reads_features = self._job.stopping, self._job.template.clone().reads_features
+        stopping, builds_dicts = self._job.stopping, False
         while not stopping.is_set():
             if not self._owns_its_partitions():
                 continue
@@ -77,8 +77,10 @@ class Session:
             timeout = min(self._seconds_until_commit(), POLL_SECONDS)
             if self._buffer_is_full():
                 stopping.wait(timeout)
-            elif fetched := self._feed.poll(timeout, reads_features):
-                self._partitions[fetched.partition].process(fetched)
+            elif fetched := self._feed.poll(timeout, builds_dicts):
+                partition = self._partitions[fetched.partition]
+                partition.process(fetched)
+                builds_dicts = partition.reader.builds_dicts
         if self._assignment and self._member.poll() is self._assignment:
             self._commit()
 
