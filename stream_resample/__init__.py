@@ -4,6 +4,7 @@ Names are imported on first use, so that the command line starts quickly.
 """
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stream_resample.methods import CLASSES
@@ -53,6 +54,11 @@ if TYPE_CHECKING:
     from stream_resample.samplers.svm_smote import SVMSMOTE as SVMSMOTE
     from stream_resample.samplers.tomek import TomekLinks as TomekLinks
     from stream_resample.storage import load as load
+
+# Python that starts in a clone imports this folder, whatever is installed. There, `connectors`
+# lies beside it.
+if not (_HERE := Path(__file__).parent).joinpath("connectors").exists():
+    __path__.append(str(_HERE.parent))
 
 _MODULES = {name: f"samplers.{module}" for name, module in CLASSES.items()} | {
     "BadEventError": "errors",

@@ -4,12 +4,12 @@ import dataclasses
 import datetime
 import functools
 import typing
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Annotated, Any, dataclass_transform
 
 import numpy as np
 import pydantic
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, WrapValidator
 
 from stream_resample.durations import duration_seconds
 from stream_resample.errors import SettingsError, suggestion
@@ -38,8 +38,11 @@ def _number(value: Any) -> Any:
     return value.total_seconds() if isinstance(value, datetime.timedelta) else _plain(value)
 
 
-def _duration(value: Any) -> float:
-    return duration_seconds(_number(value))
+def _duration(value: Any, check_seconds: Callable[[float], float]) -> float | datetime.timedelta:
+    """A bare number stays one, since it is in the unit of the field with the time."""
+    has_unit = isinstance(value, datetime.timedelta) or str(value).strip()[-1:].isalpha()
+    seconds = check_seconds(duration_seconds(_number(value)))
+    return datetime.timedelta(seconds=seconds) if has_unit else seconds
 
 
 def _share(value: Any) -> Any:
@@ -62,7 +65,7 @@ def _several(value: Any) -> tuple[Any, ...] | None:
 
 Count = Annotated[int, Field(ge=1, le=MAX_WINDOW), BeforeValidator(_number)]
 Delay = Annotated[int, Field(ge=0, le=MAX_WINDOW), BeforeValidator(_number)]
-Duration = Annotated[float, Field(gt=0), BeforeValidator(_duration)]
+Duration = Annotated[float, Field(gt=0), WrapValidator(_duration)]
 Seed = Annotated[int, BeforeValidator(_number)]
 Neighbours = Annotated[int, Field(ge=1, le=1000), BeforeValidator(_number)]
 Mix = Annotated[float, Field(ge=0.001, allow_inf_nan=False), BeforeValidator(_number)]

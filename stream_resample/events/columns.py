@@ -14,12 +14,19 @@ from stream_resample.kernels.structs import Array
 Frame = nw.DataFrame[Any]
 
 
+def values_of(column: nw.Series[Any]) -> list[Any]:
+    try:
+        return column.to_list()
+    except (ValueError, OverflowError):  # Python's own times have no nanoseconds, and end in 9999
+        return list(column.to_numpy())
+
+
 def stacked(top: Frame | dict[Any, list[Any]], bottom: Frame) -> Frame | None:
     """One over the other, in the bottom one's types where they fit. None if no types do."""
     if not isinstance(top, dict) and _native_types(top) == _native_types(bottom):
         return _concatenated(top, bottom)
     backend = bottom.implementation
-    above = top if isinstance(top, dict) else {n: top.get_column(n).to_list() for n in top.columns}
+    above = top if isinstance(top, dict) else {n: values_of(top.get_column(n)) for n in top.columns}
     # Widening can round a long id or turn a flag into text, so the result is checked.
     with contextlib.suppress(Exception):  # each backend has its own errors for types that clash
         front = nw.from_dict(top, backend=backend) if isinstance(top, dict) else top

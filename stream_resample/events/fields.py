@@ -2,6 +2,7 @@
 
 import enum
 import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,9 @@ from stream_resample.kernels.structs import Array
 _DRIFTING = 0.5  # a trend from which a difference between the classes may be one of time
 _FEW_CASES = 8
 _RARELY_NEW = 0.3  # the share of a code's values that may come only once in a sample
+_LUMPY = 15  # repeats, against about 1 for whole numbers that are spread smoothly
+_FEW_STEPS, _DENSE = 20, 0.6  # a quantity with more values, such as an age, lacks some by chance
+_FEW_CODES = 50  # of those with decimals, such as diagnoses
 _POWERS_OF_TEN = np.array([10**n for n in range(19)], np.float64)
 
 
@@ -67,17 +71,21 @@ def infer_fields(
 
 
 def _jumps(summaries: Array) -> Array:
-    """Codes are whole numbers with gaps between them, that keep coming back or are of one length.
+    """Codes have gaps between them, and keep coming back or are mostly of one length.
 
     A short sample gets the benefit of the doubt, as a parent's value is never an impossible one.
     Where there are no gaps so far, only a value from outside the range is a jump away.
     """
-    low, high, count = summaries["lowest"], summaries["highest"], summaries["count"]
-    lengths = np.searchsorted(_POWERS_OF_TEN, [low, high], "right")
-    one_length = (lengths[0] == lengths[1]) & (low >= 1000)
+    low, high, count, distinct = (summaries[n] for n in ("lowest", "highest", "count", "distinct"))
+    lengths = np.searchsorted(_POWERS_OF_TEN, [summaries["median"], high], "right")
+    one_length = (lengths[0] == lengths[1]) & (summaries["median"] >= 1000)
     recurring = (summaries["singles"] < _RARELY_NEW * count) | (count < 200)
-    steps = np.where(high - low >= summaries["distinct"], 1, summaries["distinct"])
-    return np.where(summaries["whole"] & (one_length | recurring), steps, 0)
+    recurring |= summaries["match_rate"] * summaries["spread"] > _LUMPY
+    has_gaps = distinct < (high - low + 1) * np.where(distinct > _FEW_STEPS, _DENSE, 1)
+    whole = np.where(has_gaps, 1, high - low + 1) * (one_length | recurring)
+    few = distinct <= np.minimum(count / 6, _FEW_CODES)
+    jumps: Array = np.where(summaries["whole"], whole, few * sys.float_info.min)
+    return jumps
 
 
 def _keep_if_needed(fields: Array) -> None:

@@ -16,6 +16,7 @@ from stream_resample.events.columns import (
     blended_column,
     stacked,
     transposed,
+    values_of,
 )
 from stream_resample.events.records import flatten
 from stream_resample.events.tables import Changes, Column, ListTable, Table
@@ -33,7 +34,7 @@ class FrameTable(Table):
 
     def rows(self) -> list[Any]:
         names = self.frame.columns
-        columns = [self.frame.get_column(name).to_list() for name in names]
+        columns = [values_of(self.frame.get_column(name)) for name in names]
         if not names:
             return [{} for _ in range(len(self))]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -110,6 +110,7 @@ class Context(Struct):
     minority_window: int
     lookahead: int
     max_age: float
+    is_in_seconds: bool  # if not, `max_age` is in the unit of the times
     majority_per_minority: float
     keep: float  # if not 0, the share of the majority to keep
     majority_total: int  # if not 0, the input was counted, and `places` of these are to be kept

@@ -4,9 +4,11 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator
+from datetime import timedelta
 
 import numpy as np
 
+from stream_resample.durations import duration_seconds
 from stream_resample.events.encoder import FeatureEncoder
 from stream_resample.events.fields import FieldSample, Leave, differ, infer_fields
 from stream_resample.events.matrix import FeatureMatrix
@@ -37,7 +39,8 @@ class Engine(Workspace):
         context.inbox = Inbox(codes=np.zeros(0, np.int32))
         self._bulk_inbox = Inbox()  # points into the arrays of the call in progress
         context.majority_per_minority, context.keep = budget.mix, budget.keep
-        context.max_age, context.clock = options.max_age or math.inf, -math.inf
+        context.max_age = duration_seconds(options.max_age) if options.max_age else math.inf
+        context.is_in_seconds, context.clock = isinstance(options.max_age, timedelta), -math.inf
         reads = spec.encodes or spec.reads_one_number
         remembered = (options.window + LANES) * spec.select.remembers_scores
         context.scores = np.full(remembered, math.nan, np.float32)

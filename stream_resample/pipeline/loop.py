@@ -166,7 +166,10 @@ def _place_pending(context: Context, position: int) -> None:
 def _slide_window(context: Context, judged: Any) -> None:
     recent = context.recent
     if context.max_age < math.inf:
-        recent.since = judged.time - context.max_age
+        ticks = 1.0  # a second: Unix time may be in milliseconds, or finer
+        while context.is_in_seconds and judged.time >= 5e11 * ticks:
+            ticks *= 1000
+        recent.since = judged.time - context.max_age * ticks
     for code in range(len(recent.queues)):
         if (
             recent.queues[code].size

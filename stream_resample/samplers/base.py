@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import datetime
 import functools
 import os
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -49,7 +50,7 @@ class Sampler(Parameters, base.Base):
         Hold an event until this many more have arrived, so that they can be its neighbours.
     max_age, time
         Also leave out neighbours more than `max_age` older than the event, by the field `time`.
-        In seconds, or in the field's own unit if it is a number.
+        A duration such as "30d", or a bare number: seconds, or a numeric field's own unit.
     unlabelled
         Labels that mean "not known", besides missing ones. Such events are skipped and counted.
     minority
@@ -361,4 +362,6 @@ class Chain(Sampler):
 def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return list(map(_plain, value))
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
     return value.settings if isinstance(value, Sampler) else value

@@ -138,7 +138,7 @@ def blend(context: Context, first: Array, second: Array, gap: float, row: Array)
         value = start + gap * (end - start)
         rounds = (how == Blend.ROUNDED) & (start == np.rint(start)) & (end == np.rint(end))
         value = np.rint(value) if rounds else value
-        nearer = (how == Blend.NEARER) | (rounds & (abs(end - start) >= jumps[column]))
+        nearer = (how == Blend.NEARER) | (abs(end - start) >= jumps[column])
         limit = math.inf if how == Blend.NEARER else TEXT
         stays = (how == Blend.FIRST) | (nearer & (gap <= 0.5)) | (start == end)
         stays |= rounds & (gap < 0)  # beyond both parents, there may be no such number

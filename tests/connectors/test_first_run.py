@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -47,3 +49,12 @@ def test_only_the_first_run_compiles_and_it_says_so(python, tmp_path):
 def test_a_disabled_compiler_gets_one_line(python):
     message = python(*FILE, NUMBA_DISABLE_JIT="1").stderr
     assert message == "Error: stream-resample runs compiled code only; unset NUMBA_DISABLE_JIT\n"
+
+
+def test_a_clone_finds_its_connectors_with_no_install():
+    code = "import stream_resample.connectors.cli as cli; print(cli.__file__)"
+    root, libraries = Path(__file__).parents[2], sysconfig.get_path("purelib")
+    found = subprocess.check_output(
+        [sys.executable, "-S", "-c", code], cwd=root, env=os.environ | {"PYTHONPATH": libraries}
+    )
+    assert Path(found.decode().strip()).is_relative_to(root / "connectors")

@@ -154,7 +154,7 @@ def test_times_with_and_without_a_zone():
 def test_durations():
     spellings = ["90m", "1.5h", "1h 30m", "5400", 5400, dt.timedelta(minutes=90)]
     assert set(map(duration_seconds, spellings)) == {5400}
-    assert sr.TomekLinks(time="t", max_age="30d").max_age == 30 * 86400
+    assert sr.TomekLinks(time="t", max_age="30d").settings["max_age"] == 30 * 86400
     for wrong in ("1M", "-1d", "soon", "", float("inf")):
         with pytest.raises(sr.SettingsError, match="such as 30d"):
             duration_seconds(wrong)

@@ -23,6 +23,12 @@ def table(count=6000):
         "home": generator.choice(generator.integers(1000, 99_999, 500), count),
         "with_gaps": generator.choice([1.0, 2.0, 5.0, 9.0, np.nan], count),
         "response": np.where(is_declined, 99, generator.integers(0, 4, count)),
+        "short_postcode": np.where(
+            generator.random(count) < 0.08,
+            generator.integers(501, 9999, count),
+            generator.choice(postcodes, count),
+        ),
+        "diagnosis": generator.choice([250.01, 401.9, 428.0], count),
         "channel": generator.integers(1, 4, count),
     }
     cents = np.rint(generator.lognormal(8 + y, 1)).astype(int)

@@ -2,6 +2,8 @@
 
 import datetime as dt
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -168,3 +170,33 @@ def test_a_name_is_a_mistake_only_if_it_closely_resembles_a_field():
 def test_a_repeated_column_is_named():
     with pytest.raises(sr.BadEventError, match="'a' 2 times"):
         sr.TomekLinks().resample_many(pd.DataFrame([[1, 2]], columns=["a", "a"]), [0])
+
+
+@pytest.mark.parametrize("ticks", [1, 10**3, 10**6, 10**9])
+def test_a_max_age_with_a_unit_suits_any_unix_time(ticks):
+    generator = np.random.default_rng(0)
+    y, values = generator.random(1500) < 0.1, generator.normal(size=1500).tolist()
+
+    def kept(ticks, max_age):
+        events = [{"t": (1_700_000_000 + 61 * i) * ticks, "a": a} for i, a in enumerate(values)]
+        sampler = sr.EditedNearestNeighbours(time="t", max_age=max_age)
+        return storage.loads(storage.dumps(sampler.clone())).resample_many(events, y).index.tolist()
+
+    assert kept(ticks, "30m") == kept(ticks, dt.timedelta(minutes=30)) == kept(1, 1800)
+    assert kept(1, 1800) != kept(1, None)
+    assert kept(1000, 1_800_000) == kept(1, 1800)
+
+
+def test_nanoseconds_need_no_pandas():
+    code = """
+import sys
+class NoPandas:
+    def find_spec(self, name, *_):
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, NoPandas())
+import numpy as np, pyarrow as pa, stream_resample as sr
+table = pa.table({"t": pa.array([1, 2], pa.timestamp("ns")), "a": [0.5, 1.5]})
+print([int(s.x["t"].astype(np.int64)) for s in sr.ClassWeights().resample_many(table, [0, 1])])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, 2]\n"
