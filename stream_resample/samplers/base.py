@@ -3,9 +3,8 @@
 import copy
 import dataclasses
 import datetime
-import functools
 import os
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field
@@ -13,18 +12,15 @@ from river import base
 
 from stream_resample.atomic import replacing
 from stream_resample.errors import SavedStateError, SettingsError
-from stream_resample.events.labels import UNLABELLED
 from stream_resample.methods import CLASSES, sampler_class
-from stream_resample.pipeline.chain import ChainPipeline
-from stream_resample.pipeline.counting import CountingPipeline, RepeatingPipeline
-from stream_resample.pipeline.engine import Engine
 from stream_resample.pipeline.offline import Dataset
 from stream_resample.pipeline.online import Pipeline
 from stream_resample.pipeline.report import Counts, FieldUse, counts_between, counts_of, fields_of
 from stream_resample.pipeline.saved import header, state
 from stream_resample.pipeline.saved.migration import migrated
 from stream_resample.sample import Batch, Sample
-from stream_resample.samplers.conventions import Parameters, as_returned
+from stream_resample.samplers.conventions import as_returned
+from stream_resample.samplers.live import LiveStream
 
 # These describe the stream and not a method, so a chain has one value for each.
 _STREAM_OPTIONS = ("minority", "unlabelled", "features", "ignore", "categorical", "time")
@@ -36,7 +32,7 @@ class SavedState(NamedTuple):
     tree: state.Tree
 
 
-class Sampler(Parameters, base.Base):
+class Sampler(LiveStream, base.Base):
     """Resamples a stream of labelled events.
 
     Parameters
@@ -62,12 +58,6 @@ class Sampler(Parameters, base.Base):
         default; `fields` shows the result.
     seed
         Makes the output repeatable.
-    """
-
-    repeats_after = None
-    """If not None, a quick `resample_one(x, y)` for a sampler that keeps and repeats events.
-
-    It returns the earlier events to repeat, which must not be changed, or None if it did nothing.
     """
 
     def resample_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> Sequence[Sample]:
@@ -127,48 +117,9 @@ class Sampler(Parameters, base.Base):
             return {}
 
     @property
-    def reads_features(self) -> bool:
-        """False if the verdicts depend on the labels alone."""
-        specs = [stage.engine.spec for stage in self._pipeline.stages]
-        return any(spec.encodes or spec.reads_one_number for spec in specs)
-
-    @property
-    def synthesises(self) -> bool:
-        """Whether it makes events of its own."""
-        return any(stage.engine.spec.grow for stage in self._pipeline.stages)
-
-    @property
-    def is_fresh(self) -> bool:
-        """Whether the live stream has had no event."""
-        return "_pipeline" not in vars(self) or not self._pipeline.next_index
-
-    @property
-    def needs_sizes(self) -> bool:
-        """Whether it has a `size`, so that its input must be counted first."""
-        return any(stage.engine.budget.size for stage in self._pipeline.stages)
-
-    @property
     def weighs_classes(self) -> bool:
         """Whether it changes `base_weight`."""
         return any(step is not self and step.weighs_classes for step in self._methods())
-
-    @property
-    def pending(self) -> list[Sample]:
-        """The real events that wait for a verdict, in the order of their arrival."""
-        with self._pipeline.exclusive():
-            stages = reversed(self._pipeline.stages)
-            return [each for stage in stages for each in stage.pending() if not each.synthetic]
-
-    @property
-    def pending_indexes(self) -> set[int]:
-        return {sample.index for sample in self.pending}
-
-    @property
-    def held_indexes(self) -> set[int]:
-        """The events whose index may still be emitted: those pending, and possible parents."""
-        with self._pipeline.exclusive():
-            held = (s.held.as_batch(s.engine.held_positions()) for s in self._pipeline.stages)
-            return {index for batch in held for index in batch.index.tolist()}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -176,42 +127,6 @@ class Sampler(Parameters, base.Base):
         return {"sampler": type(self).__name__} | {
             name: _plain(value) for name, value in self.get_params().items()
         }
-
-    def class_of(self, label: Any) -> Any:
-        """The spelling by which a label's class goes, or None if the label means unlabelled."""
-        labels = self._pipeline.labels
-        code = labels.code_of(label)
-        return label if code is None else None if code == UNLABELLED else labels.names[code]
-
-    def log_rate_ratios(self, x: Mapping[Any, Any]) -> dict[Any, float]:
-        """By majority class, the log of its keep probability at `x` over its mean one.
-
-        Empty if the probability does not depend on `x`. Changes no state.
-        """
-        return self._pipeline.log_rate_ratios(x)
-
-    def checked_events(self, X: Any, y: Any, w: Any = None) -> Iterator[tuple[Any, Any, float]]:
-        """A chunk as arguments for `resample_one`. If any event is bad, raises at once."""
-        return self._pipeline.checked_events(X, y, w)
-
-    def trust_counts(self, majority: Hashable | None = None) -> None:
-        """For finished input, whose labels the caller counts and checks.
-
-        With `majority`, that class is sampled from the first event, and no other ever is.
-        """
-        self._pipeline.trust_counts([] if majority is None else [majority])
-
-    def trust_sizes(self, sizes: Mapping[Any, int], part: range | None = None) -> None:
-        """For a sampler with a `size`: how many events of each class its stream will have.
-
-        If several samplers share the input and the `size`, number the majority's events sampler by
-        sampler, and give each its `part` of those numbers.
-        """
-        self._pipeline.trust_sizes(sizes, part)
-
-    def check_complete(self) -> None:
-        """For a stream that has ended: raise if its labels or fields do not fit the options."""
-        self._pipeline.check_complete()
 
     def snapshot(self) -> SavedState:
         return SavedState(header.FORMAT_VERSION, state.capture(self._pipeline))
@@ -272,19 +187,6 @@ class Sampler(Parameters, base.Base):
             options["steps"] = [step._recipe() for step in options["steps"]]
         return {"sampler": name, "options": options}
 
-    @functools.cached_property
-    def _pipeline(self) -> Pipeline:
-        # Of two threads that come here at once, both get the first one's.
-        return self._bound(vars(self).setdefault("_pipeline", self._new_pipeline()))
-
-    def _new_pipeline(self) -> Pipeline:
-        methods = self._methods()
-        engines = [method._engine() for method in methods]
-        kind: type[Pipeline] = Pipeline if len(methods) == 1 else ChainPipeline
-        if kind is Pipeline and engines[0].only_counts:
-            kind = RepeatingPipeline if engines[0].spec.grow else CountingPipeline
-        return kind(methods[0], engines)
-
     def _bound(self, pipeline: Pipeline) -> Pipeline:
         """Spare single events one call, which is a tenth of the time that they take."""
         if type(self).resample_one is Sampler.resample_one:
@@ -295,9 +197,6 @@ class Sampler(Parameters, base.Base):
     def _methods(self) -> list["Sampler"]:
         """The methods that a stream passes through. They agree on the stream's own options."""
         return [self]
-
-    def _engine(self) -> Engine:
-        raise NotImplementedError
 
     def _offline(self, data: Dataset) -> Dataset:
         for method in self._methods():
