@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from stream_resample.errors import BadEventError, LimitError, ResampleError, SavedStateError
 from stream_resample.late_labels.join import LabelJoin
 from stream_resample.late_labels.keys import key_of
@@ -18,12 +20,13 @@ from .files import FileError, LabelFile, ReadOptions
 from .files.events import EventReader
 from .files.joiner import JoinSummary
 from .files.label_file import find_labelled
-from .files.lake import Input, Lake, is_pipe
+from .files.lake import Input, Lake, find_lake, is_pipe
 from .files.listing import Sources, digests_of
 from .files.parts import PartsReader
 from .files.reading import open_events, open_rejects
+from .files.rewrites import Witnesses, without_rewrites, witnesses_of
 from .files.roles import Roles
-from .files.stores import Location, Place
+from .files.stores import Location
 from .files.summary import FilesSummary
 from .kafka.errors import SkippedEventError, UnusableEventError
 from .kafka.settings import require_same_settings
@@ -83,7 +86,7 @@ def train_file(
     if join:
         _go_on(training.files, join)
     if sampler.time is None and not is_pipe(events):
-        events = _not_learned(training.files, events)
+        events = _not_learned(training.files, events, str(join.key) if join else label, options)
     # The model reads features, even if the sampler does not.
     roles = dataclasses.replace(
         Roles.of(sampler, label, weight, default_label), reads_features=True
@@ -174,15 +177,24 @@ def _note_immature(mark: FileMark, join: LabelJoin) -> None:
     mark.verdicts = [(str(key), time, label) for key, time, label in recent]
 
 
-def _not_learned(mark: FileMark, events: Input) -> Input:
-    """Without times, only a file's bytes can show that its events were learned."""
-    if not isinstance(events, Lake):
-        if (digest := Place.of(events).digest()) in mark.digests:
-            raise FileError("the checkpoint has learned this file; give a new --checkpoint")
-        mark.digests.append(digest)
-        return events
-    digests, known = digests_of(list(events.parts.values())), set(mark.digests)
-    parts = zip(events.parts.items(), digests, strict=True)
-    new = {number: part for (number, part), digest in parts if digest not in known}
-    mark.digests += [digest for digest in digests if digest not in known]
-    return dataclasses.replace(events, parts=new)
+def _not_learned(mark: FileMark, events: Input, column: str, options: ReadOptions) -> Input:
+    """Without times, only a file's bytes and rows can show that its events were learned."""
+    lake = events if isinstance(events, Lake) else find_lake(events, column, options, (), ())
+    digests = dict(zip(lake.parts, digests_of(list(lake.parts.values())), strict=True))
+    known, here = set(mark.digests), set(digests.values())
+    parts = {number: part for number, part in lake.parts.items() if digests[number] not in known}
+    gone = {
+        f"{name} (SHA-256 {digest[:8]})": msgspec.convert(witnesses, Witnesses)
+        for digest, (name, witnesses) in mark.witnesses.items()
+        if digest not in here
+    }
+    advice = "give only the new rows, or train with --time, by which old events are passed over"
+    new = without_rewrites(dataclasses.replace(lake, parts=parts), column, options, gone, advice)
+    mark.digests += [digests[number] for number in parts]
+    for number, witnesses in witnesses_of(new, column, options).items():
+        mark.witnesses[digests[number]] = lake.names[number], msgspec.to_builtins(witnesses)
+    if isinstance(events, Lake):
+        return new
+    if not new.parts:
+        raise FileError("the checkpoint has learned this file; give a new --checkpoint")
+    return events

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     "folder such as samples/ that gets one from each run.",
 )
 @click.option("--flush", is_flag=True, help="With --state, hold back no event that can be judged.")
+@click.option("--all-new", is_flag=True, help="With --state, take no new file for a rewritten one.")
 @click.option("--prefix", default="_", show_default=True, help="Begins the added columns' names.")
 @click.option("--summary", "summary_path", type=PATH, help="Also write the summary here as JSON.")
 @click.option("-q", "--quiet", is_flag=True, help="Print no summary.")
@@ -52,6 +53,7 @@ def command(
     late: LateLabels | None,
     state: str | None,
     flush: bool,
+    all_new: bool,
     prefix: str,
     summary_path: str | None,
     quiet: bool,
@@ -83,6 +85,7 @@ def command(
             prefix=prefix,
             state=state,
             flush=flush,
+            all_new=all_new,
             on_progress=lambda rows, share: show(f"{rows:,} rows", share),
             also_written=[summary_path],
         )

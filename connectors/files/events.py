@@ -67,6 +67,7 @@ class EventReader:
         self.column_named: dict[str, str] = {}
         self.column_names: dict[str, None] = {}  # an ordered set, of the cells so far
         self.stored_types: dict[str, pa.DataType] = {}
+        self.spooled = pa.schema([])  # the output's columns, which a later run must not narrow
         self.added_earlier: set[str] = set()
         self.unused: dict[str, str] = {}
         self.has_features = False

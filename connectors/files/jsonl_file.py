@@ -14,6 +14,7 @@ from stream_resample.events.records import flatten
 
 from .as_text import to_json
 from .chunk import BadRow, Chunk, FileError, Format, check_width, wanted_columns
+from .key_case import KeyCase
 from .numerals import float_holds
 from .tables import column_from
 from .text_source import TextSource, split_lines
@@ -31,6 +32,7 @@ class JsonLinesReader:
     def __init__(self, source: TextSource) -> None:
         self._source = source
         self.share_read = source.share_read
+        self.key_case = KeyCase()
         self._next_line = 1
         self._names: dict[str, Any] = {}  # ordered sets
         self._flat_names: dict[str, Any] = {}
@@ -59,11 +61,13 @@ class JsonLinesReader:
                     numbers.append(number)
                     texts.append(text)
         self._next_line += len(lines)
+        self.key_case.unify(records, texts)
         has_objects = braces > len(records) or self._flat_names
         cells, nested = _table(records, self._names, () if has_objects else self.only)
         fields = None
         if has_objects:
-            fields, nested = _table(list(map(flatten, records)), self._flat_names, self.only)
+            self.key_case.unify(flat := list(map(flatten, records)))
+            fields, nested = _table(flat, self._flat_names, self.only)
         starts = np.array(numbers, np.int64)
         return Chunk(starts, cells, pa.array(texts, pa.string()), bad, nested, fields)
 

@@ -1,13 +1,14 @@
 """Which files make up an input, and which only lie among them."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
 
 from stream_resample.errors import ResampleError
 
+from .as_text import is_text
 from .chunk import FileError, Format, ReadOptions
 from .layout import Layout, layout_of, naming
 from .listing import Part, Sources, as_list, list_parts, lone_file
@@ -25,7 +26,7 @@ class Lake:
     """Many files as one table. `parts` are to be read, and have their numbers as keys.
 
     `names` has those of earlier runs too. `passed_over` may hold data, so they are reported.
-    `novel` parts are the first with their columns.
+    `novel` parts are the first with their columns. `as_text` are columns whose types clash.
     """
 
     parts: dict[int, Part]
@@ -33,6 +34,7 @@ class Lake:
     names: dict[int, str]
     passed_over: list[str]
     novel: Collection[int] = ()
+    as_text: Sequence[str] = ()
 
 
 Input = Location | Lake
@@ -78,7 +80,9 @@ def find_lake(
         raise FileError(f"no file with data is in {shown(sources)}")
     if _times_sampled(layout):
         _refuse_outputs_among(sources, listed, outputs)
-    return Lake(numbered, layout, names, passed_over + samples, set(novel.values()))
+    layouts = {id(own): own for _, own in filled} | ({0: earlier.layout} if earlier else {})
+    as_text = _made_text(layout, layouts.values())
+    return Lake(numbered, layout, names, passed_over + samples, set(novel.values()), as_text)
 
 
 def find_label_files(
@@ -165,6 +169,16 @@ def shown(sources: Sources) -> str:
 
 def _first(own: Layout) -> Layout:
     return Layout("jsonl", pa.schema([])) if own.format == "jsonl" else own
+
+
+def _made_text(layout: Layout, layouts: Iterable[Layout]) -> list[str]:
+    typed = {
+        name
+        for own in layouts
+        for name, kind in zip(layout.names_for(own.schema.names), own.schema.types, strict=True)
+        if not (is_text(getattr(kind, "value_type", kind)) or pa.types.is_null(kind))
+    }
+    return [field.name for field in layout.schema if is_text(field.type) and field.name in typed]
 
 
 def _times_sampled(layout: Layout) -> int:

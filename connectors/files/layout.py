@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 
 from stream_resample.errors import LimitError
@@ -105,7 +106,24 @@ def layout_of(part: Part, column: str, options: ReadOptions) -> Layout | None:
         if isinstance(reader, DelimitedReader):
             schema = pa.schema(dict.fromkeys(reader.names, pa.string()))
             return Layout("csv", schema, reader.delimiter, reader.header)
-        return Layout("parquet", pa.schema(map(_mergeable, reader.schema)))
+        types = dict(map(_mergeable, reader.schema)) | dict.fromkeys(ranges_of(reader), pa.int64())
+        # With no rows, the types are only a writer's guess.
+        is_empty = not reader.metadata.num_rows
+        return Layout("parquet", pa.schema(dict.fromkeys(types, pa.null()) if is_empty else types))
+
+
+def ranges_of(reader: Any) -> dict[str, range]:
+    """Columns that a Parquet file lacks, as pandas notes only the ends of an even index."""
+    notes = (reader.metadata.metadata or {}).get(b"pandas", b"")
+    if b'"range"' not in notes:
+        return {}
+    with suppress(msgspec.DecodeError, ValueError, LookupError, TypeError):
+        [index] = msgspec.json.decode(notes)["index_columns"]
+        values = range(index["start"], index["stop"], index["step"])
+        is_lacking = isinstance(index["name"], str) and index["name"] not in reader.schema.names
+        if is_lacking and len(values) == reader.metadata.num_rows:
+            return {index["name"]: values}
+    return {}
 
 
 def header_column(partitions: Partitions, column: str) -> str | None:

@@ -18,7 +18,7 @@ Sources = Location | Sequence[Location]
 _WILDCARD = re.compile(r"[*?[]").search
 _NUMBER = re.compile(r"([0-9]{1,100})")
 _NO_DATA = re.compile(
-    r"\.|(?!.*=)(_"  # a partition counts, be it _region=eu or shop=pay.md
+    r"\.|(?!.*=)(_|~\$|#.*#$"  # a partition counts, be it _region=eu or shop=pay.md
     r"|(readme|licen[cs]e|manifest|thumbs\.db|desktop\.ini|lost\+found)(\.(md|txt|json))?$"
     r"|.*(\.(crc|md5|sha\d*|tmp|part|inprogress|lock|md|metadata)|\$folder\$|_copying_|~)$)",
     re.IGNORECASE,

@@ -34,7 +34,7 @@ class ParquetReader:
         is_local = isinstance(getattr(raw, "raw", None), io.FileIO) and isinstance(raw.name, str)
         self._source = pa.OSFile(os.fsencode(raw.name)) if is_local else raw
         try:
-            self._metadata = pq.read_metadata(self._source)
+            self.metadata = pq.read_metadata(self._source)
             self._int96_unit = "us"
             self._int96_unit = self._unit_of_int96()
             stored = self._open().schema_arrow
@@ -48,10 +48,10 @@ class ParquetReader:
     def chunks(self) -> Iterator[Chunk]:
         size = self._rows_per_chunk()
         chunks = self._chunks(size)
-        return read_ahead(chunks) if self._metadata.num_rows > size else chunks
+        return read_ahead(chunks) if self.metadata.num_rows > size else chunks
 
     def share_read(self) -> float | None:
-        return float(self._rows_read / max(self._metadata.num_rows, 1))
+        return float(self._rows_read / max(self.metadata.num_rows, 1))
 
     def _chunks(self, size: int) -> Iterator[Chunk]:
         coded = self._coded_columns()
@@ -61,7 +61,7 @@ class ParquetReader:
             else field
             for field in self.schema
         )
-        if not self._metadata.num_rows:
+        if not self.metadata.num_rows:
             yield self._chunk(schema.empty_table())
             return
         try:
@@ -72,7 +72,7 @@ class ParquetReader:
 
     def _batches(self, size: int, coded: list[str]) -> Iterator[pa.RecordBatch]:
         """Arrow cannot read a nested dictionary across the end of a row group."""
-        file, groups = self._open(read_dictionary=coded), range(self._metadata.num_row_groups)
+        file, groups = self._open(read_dictionary=coded), range(self.metadata.num_row_groups)
         is_nested = any(map(pa.types.is_nested, self.schema.types))
         for some in [[group] for group in groups] if is_nested else [groups]:
             yield from file.iter_batches(size, some, use_threads=False)
@@ -89,13 +89,13 @@ class ParquetReader:
         # Buffered, so that one huge row group is not read whole.
         options = {"coerce_int96_timestamp_unit": self._int96_unit} | options
         return pq.ParquetFile(
-            self._source, metadata=self._metadata, buffer_size=2**14, pre_buffer=False, **options
+            self._source, metadata=self.metadata, buffer_size=2**14, pre_buffer=False, **options
         )
 
     def _unit_of_int96(self) -> str:
         """INT96 holds both far dates and nanoseconds. Each of Arrow's units holds only one."""
-        paths = [leaf.path for leaf in self._metadata.schema if leaf.physical_type == "INT96"]
-        if not paths or b"org.apache.spark.version" in (self._metadata.metadata or ()):
+        paths = [leaf.path for leaf in self.metadata.schema if leaf.physical_type == "INT96"]
+        if not paths or b"org.apache.spark.version" in (self.metadata.metadata or ()):
             return "us"
         is_far = is_fine = False
         for path in paths:
@@ -112,7 +112,7 @@ class ParquetReader:
         return "ns" if is_fine else "us"
 
     def _coded_columns(self) -> list[str]:
-        metadata = self._metadata
+        metadata = self.metadata
         if self.only is None or not metadata.num_rows or self._titles != self.schema.names:
             return []
         texts = {name for name, kind in self._stored.items() if is_text(kind)}
@@ -127,7 +127,7 @@ class ParquetReader:
         ]
 
     def _rows_per_chunk(self) -> int:
-        metadata = self._metadata
+        metadata = self.metadata
         size = sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
         row_size = max(size // max(metadata.num_rows, 1), 4 * metadata.num_columns, 1)
         return int(max(1, min(BYTES_PER_CHUNK // row_size, MAX_ROWS_PER_CHUNK)))

@@ -22,7 +22,17 @@ def partitions_of(path: str, root: str) -> Partitions:
     while first and "=" in folders[first - 1]:
         first -= 1
     pairs = (folder.split("=", 1) for folder in folders[first:] if "=" in folder[1:])
-    return {_decoded(k): None if v == NULL_VALUE else _decoded(v) for k, v in pairs}
+    return {_decoded(k): None if v in (NULL_VALUE, "") else _decoded(v) for k, v in pairs}
+
+
+def agree(first: Partitions, second: Partitions) -> bool:
+    """Whether they may be of the same rows. `month=1` is `month=01`."""
+    shared = first.keys() & second.keys()
+    return all(_unpadded(first[name]) == _unpadded(second[name]) for name in shared)
+
+
+def _unpadded(value: str | None) -> str | None:
+    return value and re.sub(r"(?<!\d)0+(?=\d)", "", value)
 
 
 def type_of(value: str | None) -> pa.DataType:

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .as_text import as_text, is_text, to_json
-from .chunk import BadRow, Chunk, FileError, Reader, ReadOptions, find_column, no_such_column
+from .chunk import BadRow, Chunk, FileError, ReadOptions, find_column, no_such_column
 from .csv_cells import spell_rows
 from .formats import reader_of
+from .key_case import KeyCase
 from .lake import Lake
-from .layout import header_column, naming, spell_row
+from .layout import header_column, naming, ranges_of, spell_row
 from .listing import Part
 from .opening import open_each
 from .partitions import repeated
@@ -33,6 +34,7 @@ class PartsReader(abc.ABC):
     """`rows` counts those of each file, by its number."""
 
     only: Collection[str] | None = None
+    on_chunk: Callable[[Chunk], None] | None = None
 
     def __init__(self, lake: Lake, column: str, options: ReadOptions) -> None:
         self.layout = lake.layout
@@ -43,6 +45,12 @@ class PartsReader(abc.ABC):
         self._size_read = 0.0
 
     def chunks(self) -> Iterator[Chunk]:
+        for chunk in self._gathered():
+            if self.on_chunk:
+                self.on_chunk(chunk)
+            yield chunk
+
+    def _gathered(self) -> Iterator[Chunk]:
         """A column's first chunk decides how it is read.
 
         So that chunk ends with a file, as it would if a run with `--state` had ended there.
@@ -144,14 +152,16 @@ class CsvParts(PartsReader):
 
 class ParquetParts(PartsReader):
     def _fitted(self, reader: Any, part: Part) -> Iterator[Chunk]:
-        schema = self.layout.schema
-        for chunk in reader.chunks():
+        schema, ranges = self.layout.schema, ranges_of(reader)
+        for chunk in reader.chunks() if reader.metadata.num_rows else ():
             assert chunk.fields is not None
-            names = [*chunk.fields.column_names, *part.partitions]
+            names, cells = [*chunk.fields.column_names, *part.partitions, *ranges], chunk.cells
+            for name, values in ranges.items():
+                cells = cells.append_column(name, [values.start + (chunk.lines - 1) * values.step])
             # Its events would pass for unlabelled ones, or get the default label.
-            if len(chunk.lines) and find_column(self._column, names) is None:
+            if find_column(self._column, names) is None:
                 raise no_such_column(self._column, names)
-            columns = map(_widened, self._with_all_columns(chunk.cells, part), schema)
+            columns = map(_widened, self._with_all_columns(cells, part), schema)
             cells = pa.table(list(columns), schema=schema)
             yield Chunk(chunk.lines, cells, fields=flattened(cells))
 
@@ -159,8 +169,12 @@ class ParquetParts(PartsReader):
 class JsonLinesParts(PartsReader):
     """Like one file's reader, it gives every field that it has met so far."""
 
-    def _fitted(self, reader: Reader, part: Part) -> Iterator[Chunk]:
-        reader.only = self.only
+    def __init__(self, lake: Lake, column: str, options: ReadOptions) -> None:
+        super().__init__(lake, column, options)
+        self._key_case = KeyCase(lake.layout.schema.names)
+
+    def _fitted(self, reader: Any, part: Part) -> Iterator[Chunk]:
+        reader.only, reader.key_case = self.only, self._key_case
         for chunk in reader.chunks():
             cells, texts, count = chunk.cells, chunk.texts, len(chunk.lines)
             fields = cells if chunk.fields is None else chunk.fields

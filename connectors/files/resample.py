@@ -33,6 +33,7 @@ def resample_file(
     prefix: str = "_",
     state: Location | None = None,
     flush: bool = False,
+    all_new: bool = False,
     on_progress: OnProgress | None = None,
     also_written: Outputs = (),
 ) -> Summary:
@@ -46,6 +47,7 @@ def resample_file(
 
     With `state`, the run and `sampler` go on from the last run, with the files that are new. Events
     that are held back wait for the next, unless `flush` is set. Without, they are always flushed.
+    With `all_new`, new files are read even if they seem to hold the rows of files that have gone.
     """
     task = Task(
         sampler,
@@ -62,7 +64,7 @@ def resample_file(
     if state is not None:
         from .state.runs import go_on
 
-        return go_on(task, source, labels, outputs, state, flush)
+        return go_on(task, source, labels, outputs, state, flush, all_new)
     if sampler.held_indexes:
         raise FileError("the sampler holds events from before this file; use its clone()")
     return Job(task, *find_labelled(source, label, task.options, labels, outputs)).sample()

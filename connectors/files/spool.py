@@ -37,7 +37,8 @@ class Spool:
     def tables(self) -> Iterator[pa.Table]:
         """All in one schema."""
         self._file.seek(0)
-        schema = pa.schema(map(self._final, self._own))
+        widest = widened(self._source.spooled, self._own)
+        schema = self._source.spooled = pa.schema(map(self._final, widest))
         for _ in range(self._parts):
             own, added, texts = (pa.ipc.open_stream(self._file).read_all() for _ in range(3))
             if texts.num_columns and own.schema != schema:

@@ -100,6 +100,8 @@ class Place:
         filesystem, path = self.on_filesystem()
         entries = filesystem.get_file_info(FileSelector(path))
         try:
+            if any(info.path.rstrip("/") == path.rstrip("/") for info in entries):
+                raise FileError(f"a key in {self}/ has a doubled slash, which pyarrow cannot read")
             return {info.base_name: info for info in sorted(entries, key=lambda i: i.base_name)}
         except UnicodeError:
             raise FileError(f"a name in {self} is not UTF-8; rename that file") from None

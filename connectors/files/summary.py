@@ -39,19 +39,27 @@ _EXPLANATIONS = {
 
 @dataclasses.dataclass(frozen=True)
 class FilesSummary:
-    """`passed_over` lie among the input, but are of another kind or an earlier run's output."""
+    """`passed_over` lie among the input, but are of another kind or an earlier run's output.
+
+    `as_text` are the columns that no other type holds in all the files.
+    """
 
     read: int
     passed_over: list[str]
+    as_text: list[str]
 
     @classmethod
     def of(cls, source: Input) -> FilesSummary | None:
-        return cls(len(source.parts), source.passed_over) if isinstance(source, Lake) else None
+        if not isinstance(source, Lake):
+            return None
+        return cls(len(source.parts), source.passed_over, list(source.as_text))
 
     def __str__(self) -> str:
         text = f"{self.read:,} file{'s' * (self.read != 1)} read"
         if self.passed_over:
             text += f"; passed over as no input: {some_of(self.passed_over)}"
+        if self.as_text:
+            text += f"\nRead as text, since the files differ in type: {some_of(self.as_text)}."
         return text
 
 
@@ -60,6 +68,7 @@ class StateSummary:
     """`output` is None if the run wrote none. `copies` and `out_of_order` are of this run's files.
 
     `held` events wait for their neighbours, and `held_up` ones behind an immature event.
+    `changed_columns` are new in the output, or of a wider type than in the last.
     """
 
     run: int
@@ -69,6 +78,7 @@ class StateSummary:
     out_of_order: list[str]
     held: int
     held_up: int
+    changed_columns: list[str]
 
     def __str__(self) -> str:
         written = f"written to {printable(self.output)}" if self.output else "nothing to write"
@@ -76,9 +86,14 @@ class StateSummary:
         if self.read_before:
             lines.append(f"Files that earlier runs had read: {self.read_before:,}.")
         if self.copies:
-            lines.append(f"Not read, as copies of other files: {some_of(self.copies)}.")
+            lines.append(f"Not read, as copies or rewrites of other files: {some_of(self.copies)}.")
         if self.out_of_order:
             lines.append(f"Read now, though they sort before others: {some_of(self.out_of_order)}.")
+        if self.changed_columns:
+            lines.append(
+                f"Columns that are new or wider than before: {some_of(self.changed_columns)}. "
+                "Read the outputs together by name, as DuckDB's union_by_name does."
+            )
         if self.held:
             lines.append(f"{self.held:,} events are held for lookahead; --flush judges them.")
         if self.held_up:

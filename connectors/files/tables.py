@@ -33,6 +33,10 @@ def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
         return pa.float64() if all(map(is_number, both)) else pa.string()
     if pa.uint64() in both and any(map(pa.types.is_signed_integer, both)):
         return pa.decimal128(20)
+    if any(map(pa.types.is_decimal, both)):  # Arrow would leave an integer a digit too few
+        both = [pa.decimal128(20) if pa.types.is_integer(kind) else kind for kind in both]
+    if all(getattr(kind, "tz", None) for kind in both):
+        both[1] = pa.timestamp(both[1].unit, both[0].tz)
     with suppress(pa.ArrowException):
         schemas = [pa.schema({"": kind}) for kind in both]
         return pa.unify_schemas(schemas, promote_options="permissive").types[0]

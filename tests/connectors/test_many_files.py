@@ -8,6 +8,7 @@ import random
 from decimal import Decimal
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
@@ -78,11 +79,19 @@ def test_a_file_is_read_once_by_any_spelling(cli):
 def test_what_is_no_data_is_passed_over(cli, format):
     numbered(f"lake/a.{format}", f"lake/_b=x.md/b.{format}")
     numbered(*(f"lake/{n}.{format}" for n in (".x", "_temporary/0/x", ".staging/x", "_x")))
-    for name in ("_SUCCESS", "a.crc", "README.md", "x_$folder$", "x.csv.tmp", "notes.txt"):
+    for name in (
+        "_SUCCESS",
+        "a.crc",
+        "README.md",
+        "x_$folder$",
+        "x.csv.tmp",
+        "~$a.csv",
+        "notes.txt",
+    ):
         Path("lake", name).write_text("not data")
     Path(f"lake/empty.{format}").touch()
     if format == "parquet":
-        pq.write_table(pa.table({"n": pa.array([], pa.int8())}), "lake/no-rows.parquet")
+        pq.write_table(pa.table({"n": pa.array([], pa.string())}), "lake/no-rows.parquet")
     else:
         Path(f"lake/no-rows.{format}").write_text("fraud,n\n" if format == "csv" else "\n")
         Path(f"lake/zipped.{format}.gz").write_bytes(gzip.compress(b""))
@@ -165,17 +174,53 @@ NOON = dt.datetime(2026, 1, 1, 12)
         ([Decimal("0.10")], [0.5], "string", ["0.10", "0.5"]),
         (pa.array([NOON], pa.timestamp("ms")), [NOON], pa.timestamp("us"), None),
         (pa.array(["a"]).dictionary_encode(), ["b"], "string", None),
+        ([Decimal("1.25")], [2**62], pa.decimal128(22, 2), None),
+        (*(pa.array([NOON], pa.timestamp("us", z)) for z in ("UTC", "Europe/Paris")), None, None),
         ([7], ["007"], "string", ["7", "007"]),
         ([{"a": 1}], [{"b": "x"}], None, [{"a": 1, "b": None}, {"a": None, "b": "x"}]),
     ],
 )
 def test_types_widen_and_no_value_changes(cli, first, second, kind, expected):
     two_types(first, second)
-    cli("file", "lake", "-o", "out.parquet", *KEEP_ALL)
+    shown = cli("file", "lake", "-o", "out.parquet", *KEEP_ALL).stderr
     found = pq.read_table("out.parquet")["x"]
+    assert ("Read as text" in shown) == (kind == "string" and expected is not None)
     assert kind is None or found.type == kind
     given = [pa.array(cells)[0].as_py() for cells in (first, second)]
     assert found.to_pylist() == (expected or given)
+
+
+def test_an_index_that_pandas_stored_as_a_range_is_a_column(cli):
+    frame = pd.DataFrame({"fraud": [0, 1] * 3}, pd.RangeIndex(10, 22, 2, name="id"))
+    frame[:3].to_parquet("1.parquet")
+    frame[3:].to_parquet("2.parquet", index=True)
+    cli("file", "?.parquet", "-o", "out.parquet", *KEEP_ALL)
+    assert column("out.parquet", "id") == list(frame.index)
+
+
+@pytest.mark.parametrize("how", ["one file", "folder", "state"])
+@pytest.mark.parametrize("label", ["fraud", "case.fraud"])
+def test_json_keys_may_change_their_case(cli, how, label):
+    def lines(rows, case):
+        key, cells = case("fraud"), ""
+        for row in rows:
+            own = {key: 1} if row["fraud"] else {}
+            own = {"case": own} if "." in label else own
+            cells += json.dumps({case("amount"): row["amount"], "v": 1, "V": 2} | own) + "\n"
+        return cells
+
+    flags = ["--label", label, "--default-label", 0, *KEEP_ALL[2:], "--output-format", "parquet"]
+    Path("lake").mkdir()
+    for week, text in enumerate([lines(ROWS[:300], str.lower), lines(ROWS[300:], str.title)]):
+        with Path(f"lake/{week * (how != 'one file')}.jsonl").open("a") as file:
+            file.write(text)
+        source, state = "lake/0.jsonl" if how == "one file" else "lake", ["--state", "s"]
+        run = ["file", source, "-o", f"{week}.out", *flags, "--summary", "s.json"]
+        cli(*run, *state * (how == "state"))
+    classes = json.loads(Path("s.json").read_text())["classes"]
+    assert classes[1]["seen"] == sum(row["fraud"] for row in ROWS)
+    last = pq.read_table("1.out").to_pylist()[-1]
+    assert (last["amount"], last["v"], last["V"]) == (ROWS[-1]["amount"], 1, 2)
 
 
 def test_an_integer_that_a_double_would_round_is_refused(cli):

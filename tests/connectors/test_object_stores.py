@@ -156,11 +156,13 @@ def test_mistakes_are_named_and_nothing_is_uploaded(cli, bucket):
     bucket.put([*ROWS, ROWS[0] | {"amount": "much"}], "bad.csv")
     bucket.put(ROWS, "delta/part.parquet")
     bucket.put([{}], "delta/_delta_log/0.json")
+    bucket.client.put_object(Bucket=bucket.name, Key="odd//a.csv", Body=b"fraud\n0\n")
     url = bucket.url
     for source, out, message in [
         (f"{url}/bad.csv", f"{url}/out.csv", "line 602"),
         (f"{url}/bad.csv", f"{url}/bad.csv", "also the input"),
         (f"{url}/gone.csv", f"{url}/out.csv", f"{url}/gone.csv: No such file"),
+        (f"{url}/odd", f"{url}/out.csv", "odd/ has a doubled slash"),
         (f"{url}/delta", f"{url}/out.csv", "is a Delta table"),
         ("bad.csv", f"{url}-gone/out.csv", "no such bucket"),
         ("nothing://bucket/in.csv", "out.csv", "nothing://bucket cannot be opened"),

@@ -1,6 +1,7 @@
 """Runs with `--state` give one long run's rows between them."""
 
 import datetime as dt
+import gzip
 import json
 import os
 import random
@@ -195,7 +196,7 @@ def test_a_file_is_counted_once_wherever_it_turns_up(weekly, monkeypatch):
     assert "nothing to write" in weekly(*KEEP_ALL)
     shutil.copy("lake/day=1/a.csv", "lake/day=1/a (1).csv")
     Path("lake").rename("moved")
-    assert "as copies of other files" in weekly(*KEEP_ALL, source="moved")
+    assert "as copies or rewrites of other files" in weekly(*KEEP_ALL, source="moved")
     shutil.copytree("moved/day=2", "moved/day=3")
     weekly(*KEEP_ALL, source="moved")
     assert [len(load(part)) for part in parts()] == [600, 300]
@@ -218,10 +219,72 @@ def test_a_changed_file_is_refused_by_name(weekly, monkeypatch, change):
     elif change == "compacted":
         path.rename("lake/day=2/c.csv")
     shown = weekly(source=source, fails=True)
-    assert (
-        "c.csv has taken the place of b" if change == "compacted" else "b.csv has changed"
-    ) in shown
+    assert ("c.csv has rows of" if change == "compacted" else "b.csv has changed") in shown
     assert (Path("state").read_bytes(), len(parts())) == (before, 1)
+
+
+def rewrite(how, format):
+    lake = Path("lake/month=1")
+    if how == "renamed partition":
+        lake.rename("lake/month=01")
+    elif how == "partly compacted":
+        put(ROWS[:400][::-1], lake / f"all.{format}")
+        for number in (0, 1):
+            (lake / f"{number}.{format}").unlink()
+    elif how == "gzipped" and format != "parquet":
+        path = lake / f"0.{format}"
+        Path(f"{path}.gz").write_bytes(gzip.compress(path.read_bytes()))
+        path.unlink()
+    elif how == "repartitioned":
+        shutil.rmtree(lake)
+        for day in range(20):
+            put(ROWS[day:600:20], lake / f"day={day}/x.{format}")
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    "how", ["renamed partition", "partly compacted", "gzipped", "repartitioned"]
+)
+def test_rewritten_files_are_known_by_their_rows(weekly, how, format):
+    flags = ["--label", "fraud", "--method", "random", "--keep", "100%"]
+    for number, rows in enumerate(pieces(ROWS[:600], 200, 400)):
+        put(rows, f"lake/month=1/{number}.{format}")
+    weekly(*flags)
+    rewrite(how, format)
+    put(ROWS[600:], f"lake/month=2/0.{format}")
+    weekly(*flags)
+    assert "0 files read" in weekly(*flags)
+    assert [row["id"] for row in filled(*parts())] == [row["id"] for row in ROWS]
+
+
+@pytest.mark.parametrize("fields", [list(ROWS[0]), ["city", "channel", "fraud"]])
+def test_a_landing_folder_may_be_emptied_after_each_run(weekly, fields):
+    for day, rows in enumerate(pieces(ROWS, 300, 600)):
+        path = put([{name: row[name] for name in fields} for row in rows], f"lake/m=1/{day}.csv")
+        weekly(*KEEP_ALL)
+        path.unlink()
+    assert len(filled(*parts())) == 900
+
+
+def test_rows_that_seem_old_can_be_declared_new(weekly):
+    path = put(ROWS[:300], "lake/1.csv")
+    weekly(*KEEP_ALL)
+    put(ROWS[:400], path.rename("lake/2.csv"))
+    assert "pass --all-new" in weekly(*KEEP_ALL, fails=True)
+    weekly(*KEEP_ALL, "--all-new")
+    assert len(filled(*parts())) == 700
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_outputs_never_narrow_and_say_when_they_widen(weekly, format):
+    shown = []
+    for week, cells in enumerate([(1, "10115"), (0.4, "01067"), (0, "10115")]):
+        rows = ROWS[week * 200 :][:200]
+        put([row | {"fee": cells[0], "zip": cells[1]} for row in rows], f"lake/{week}.{format}")
+        shown.append(weekly(*KEEP_ALL, "--output-format", "parquet"))
+    assert ["wider than before: fee" in text for text in shown] == [False, True, False]
+    assert pq.read_schema(parts()[1]) == pq.read_schema(parts()[2])
+    assert load(parts()[2])[0]["zip"] == "10115"
 
 
 def test_a_file_that_grows_while_it_is_read_is_left_for_later(cli):

@@ -1,5 +1,6 @@
 """`train` on files, with their labels given or late."""
 
+import gzip
 from pathlib import Path
 
 import pytest
@@ -53,12 +54,17 @@ def test_mistakes_leave_the_checkpoint_alone(cli):
     flags = [*FLAGS, "--ignore", "transaction_id,time", "--checkpoint", "a.ckpt"]
     rows = GIVEN[:1000]
     save(rows, "in.csv")
+    save(GIVEN[:1200], "grown.csv")
+    Path("in.csv.gz").write_bytes(gzip.compress(Path("in.csv").read_bytes()))
+    rows = GIVEN[1000:2000]
     save(sorted(rows, key=lambda row: row["fraud"]), "grouped.csv")
     save([*rows, rows[0] | {"amount": "much"}], "bad.csv")
     cli("train", "in.csv", *flags)
     before = Path("a.ckpt").read_bytes()
     for arguments, message in [
         (["in.csv"], "has learned this file"),
+        (["in.csv.gz"], "has learned this file"),
+        (["grown.csv"], "grown.csv has rows of in.csv"),
         (["grouped.csv"], "grouped by label"),
         (["bad.csv"], "line 1002"),
         (["bad.csv", "--model", "tree"], "settings have changed"),

@@ -20,18 +20,25 @@ from ..lake import Lake
 from ..layout import Layout
 from ..output import Output
 from ..parts import PartsReader, widened_to
+from ..rewrites import WitnessTaker
 from ..rows import Events, Rows
 from ..run import Run
 from ..summary import Order
 from .saved import State
 from .waiting import WaitingJoiner
 
+_NO_COLUMNS = pa.schema([]).serialize().to_pybytes()
+
 
 class CarriedJob(Job):
-    """Afterwards, `learned` has what the next run needs of it.
+    """Afterwards, `reader` and `taker` are those of the reading that counted.
 
     `scratch` is for the events that wait. `before_writing` is called if there are rows to write.
     """
+
+    reader: EventReader
+    taker: WitnessTaker
+    _order: LabelOrder
 
     def __init__(
         self,
@@ -47,12 +54,10 @@ class CarriedJob(Job):
         super().__init__(task, source, join)
         self._old, self._flush = old, flush
         self._scratch, self._before_writing = scratch, before_writing
-        self._layout = source.layout
+        self._lake, self._layout = source, source.layout
         self._earlier = self.new_order()
         self._widths: list[list[int]] = old.stream["widths"] if old else []
-        self.learned: dict[str, Any] = {}
-        self.rows: dict[int, int] = {}
-        self.joiner: WaitingJoiner | None = None
+        self._spooled = old.stream["spooled"] if old else _NO_COLUMNS
 
     def new_order(self) -> LabelOrder:
         order = super().new_order()
@@ -72,6 +77,10 @@ class CarriedJob(Job):
     def events_of(self, reader: EventReader, is_second: bool) -> Iterable[Events]:
         if self._old:
             reader.restore(self._old.stream["reader"])
+        if not is_second:
+            reader.spooled = pa.ipc.read_schema(pa.py_buffer(self._spooled))
+            self.reader = reader
+            self.taker = WitnessTaker(cast(PartsReader, reader.reader), self._lake)
         if self.join is None:
             return reader
         folder = None if is_second else self._scratch
@@ -90,15 +99,26 @@ class CarriedJob(Job):
     def finish(self, run: Run, reader: EventReader, order: LabelOrder) -> None:
         if self._flush:
             run.finish()
-        parts = cast(PartsReader, reader.reader)
-        self.rows, self.joiner = parts.rows, cast(WaitingJoiner | None, reader.joiner)
-        width = len(parts.layout.schema)
-        widths = [each for each in self._widths if each[1] < width]
-        self.learned = {
-            "layout": parts.layout.capture(),
-            "widths": [*widths, [reader.rows_read, width]],
+        self._order = order
+
+    @property
+    def parts(self) -> PartsReader:
+        return cast(PartsReader, self.reader.reader)
+
+    @property
+    def joiner(self) -> WaitingJoiner | None:
+        return cast(WaitingJoiner | None, self.reader.joiner)
+
+    def learned(self, has_written: bool) -> dict[str, Any]:
+        """What the next run needs. With no rows, an output's types say nothing."""
+        reader, layout = self.reader, self.parts.layout
+        widths = [each for each in self._widths if each[1] < len(layout.schema)]
+        return {
+            "layout": layout.capture(),
+            "widths": [*widths, [reader.rows_read, len(layout.schema)]],
+            "spooled": reader.spooled.serialize().to_pybytes() if has_written else self._spooled,
             "reader": reader.capture(),
-            "order": order.capture(),
+            "order": self._order.capture(),
         }
 
 

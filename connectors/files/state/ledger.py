@@ -1,6 +1,5 @@
 """The files that earlier runs have read, and so which are new."""
 
-import posixpath
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -10,7 +9,8 @@ import msgspec
 
 from ..chunk import FileError
 from ..listing import Part, digests_of
-from ..partitions import Partitions
+from ..partitions import Partitions, agree
+from ..rewrites import Witnesses
 
 # A file that changes again this soon may keep its time, as coarse as some stores count it.
 SETTLED_NS = 3 * 10**9
@@ -26,6 +26,7 @@ class FileRead(msgspec.Struct):
     stamp: Stamp | None
     partitions: Partitions
     number: int | None = None
+    witnesses: Witnesses | None = None
 
 
 class Ledger:
@@ -35,6 +36,7 @@ class Ledger:
         self._stamps: dict[str, Stamp] = {}
         self._listed: list[Part] = []
         self.copies: list[Part] = []
+        self.rewrites: list[Part] = []
 
     @property
     def names(self) -> dict[int, str]:
@@ -63,7 +65,8 @@ class Ledger:
                 known.stamp = trusted
                 continue
             self._found[part.identity] = FileRead(part.identity, digest, trusted, part.partitions)
-            if twins := [f for f in by_digest[digest] if _agree(f.partitions, part.partitions)]:
+            # The same bytes under another day's folder are other events.
+            if twins := [f for f in by_digest[digest] if agree(f.partitions, part.partitions)]:
                 self.copies.append(part)
                 moves |= {_move(twin.path, part.identity) for twin in twins}
             else:
@@ -72,26 +75,25 @@ class Ledger:
         self._refuse_moved_and_changed(new, {move for move in moves if move})
         return new
 
-    def refuse_rewritten(self, new: list[Part]) -> None:
-        """Spark and compaction replace a partition's files with others under new names."""
-        read = defaultdict(list)
-        for path in self._by_path:
-            read[posixpath.dirname(path)].append(posixpath.basename(path))
-        for part in new:
-            names = read.pop(posixpath.dirname(part.identity), None) if part.partitions else None
-            folder = part.place.parent
-            if names and not any((folder / name).info() for name in names):
-                raise FileError(
-                    f"{part.place} has taken the place of {names[0]}, which an earlier run read, "
-                    "so it may hold the same rows; leave that partition out, or start a new --state"
-                )
+    @property
+    def gone(self) -> dict[str, Witnesses]:
+        """The files that were read and are not among those given now, under any name."""
+        files = self._by_path | self._found
+        here = {files[part.identity].sha256 for part in self._listed if part.identity in files}
+        return {
+            file.path: file.witnesses
+            for file in self._by_path.values()
+            if file.witnesses and file.sha256 not in here
+        }
 
     def out_of_order(self, new: list[Part]) -> Iterator[Part]:
         places = {part.identity: place for place, part in enumerate(self._listed)}
         last = max((places[path] for path in self._by_path if path in places), default=-1)
         return (part for part in new if places[part.identity] < last)
 
-    def after(self, parts: Mapping[int, Part], rows: Mapping[int, int]) -> list[FileRead]:
+    def after(
+        self, parts: Mapping[int, Part], rows: Mapping[int, int], witnesses: Mapping[int, Witnesses]
+    ) -> list[FileRead]:
         """The files so far, with those of this run. One with no rows may yet be filled."""
         files = list(self._by_path.values())
         for number, part in parts.items():
@@ -100,7 +102,9 @@ class Ledger:
                     f"{part.place} changed while it was read; run again when it is whole"
                 )
             if rows[number]:
-                files.append(msgspec.structs.replace(self._found[part.identity], number=number))
+                files.append(file := self._found[part.identity])
+                file.number, file.witnesses = number, witnesses.get(number)
+        files += [self._found[part.identity] for part in self.rewrites]
         digests = {file.sha256 for file in files}
         copies = (self._found[part.identity] for part in self.copies)
         return files + [copy for copy in copies if copy.sha256 in digests]
@@ -128,11 +132,6 @@ def _stamp(part: Part, anew: bool = False) -> Stamp:
         info = part.place.info()
         size, modified = (info.size, info.mtime_ns or 0) if info else (-1, 0)
     return size, modified // 10**9 * 10**9  # S3 gives fractions in a listing, and else none
-
-
-def _agree(first: Partitions, second: Partitions) -> bool:
-    """The same bytes under another day's folder are other events."""
-    return all(first[name] == second[name] for name in first.keys() & second.keys())
 
 
 def _move(old: str, new: str) -> tuple[str, str] | None:

@@ -20,6 +20,7 @@ from ..lake import Lake, Outputs, find_lake
 from ..layout import Layout
 from ..listing import Sources
 from ..opening import check_distinct, codec_of, is_special, names_folder, open_input, open_output
+from ..rewrites import without_rewrites
 from ..stores import Location, Place
 from ..summary import StateSummary, Summary
 from .carry import CarriedJob
@@ -35,6 +36,7 @@ def go_on(
     outputs: Outputs,
     state: Location,
     flush: bool,
+    all_new: bool,
 ) -> Summary:
     if task.sampler.needs_sizes:
         raise FileError(
@@ -48,7 +50,7 @@ def go_on(
     check_distinct(None, state, *outputs)
     file = StateFile(Place.of(state), Place.of(task.destination))
     with file.opened():
-        return _Run(task, labels, file).run(sources, [state, *outputs], flush)
+        return _Run(task, labels, file).run(sources, [state, *outputs], flush, all_new)
 
 
 class _Run:
@@ -66,8 +68,8 @@ class _Run:
         else:
             task.sampler.to_bytes()  # refuses, before any work, one that cannot be saved
 
-    def run(self, sources: Sources, outputs: Outputs, flush: bool) -> Summary:
-        task, file, lake = self.task, self.file, self._find(sources, outputs)
+    def run(self, sources: Sources, outputs: Outputs, flush: bool, all_new: bool) -> Summary:
+        task, file, lake = self.task, self.file, self._find(sources, outputs, all_new)
         output, state = self._output(lake), file.draft_of()
         draft = file.draft_of(output)
         rejects = state.with_name(".rejects") if task.rejects else None
@@ -85,7 +87,7 @@ class _Run:
             runs=self.manifest.runs + 1,
             outputs=self.manifest.outputs,
             output=self.manifest.output,
-            files=self.ledger.after(lake.parts, job.rows),
+            files=self.ledger.after(lake.parts, job.parts.rows, job.taker.taken),
         )
         # A file that was asked for by name is there after a run, if only with its header.
         writes = bool(summary.rows_written) or not (self.is_to_folder or self._is_taken(output))
@@ -94,7 +96,10 @@ class _Run:
             digest = Place.of(draft).digest()
             manifest.output = Written(str(output.resolved()), digest, summary.rows_written)
             manifest.outputs += 1
-        stream = job.learned | {
+        before = self.old.stream["columns"] if self.old else {}
+        columns = _columns_in(draft, job) if summary.rows_written else before
+        stream = job.learned(bool(summary.rows_written)) | {
+            "columns": columns,
             "settings": self.settings,
             "sampler": task.sampler.to_bytes(),
             "join": self.join and self.join.to_bytes(),
@@ -108,10 +113,11 @@ class _Run:
             manifest.runs,
             str(output) if writes else None,
             self.ledger.read_before,
-            [str(part.place) for part in self.ledger.copies],
+            [str(part.place) for part in self.ledger.copies + self.ledger.rewrites],
             [str(part.place) for part in self.ledger.out_of_order(new)],
             len(task.sampler.pending),
             job.joiner.held_up if job.joiner else 0,
+            [name for name, kind in columns.items() if before and before.get(name) != kind],
         )
         earlier_rows = self.old.stream["reader"]["rows_read"] if self.old else 0
         rows_read = summary.rows_read - earlier_rows
@@ -132,7 +138,7 @@ class _Run:
         if self.join:
             self.join.go_on_after(LabelJoin.from_bytes(stream["join"]))
 
-    def _find(self, sources: Sources, outputs: Outputs) -> Lake:
+    def _find(self, sources: Sources, outputs: Outputs, all_new: bool) -> Lake:
         """The new files. The join gets its labels."""
         options, labels, join = self.task.options, self.labels, self.join
         earlier = None
@@ -141,7 +147,10 @@ class _Run:
         files = labels.find(outputs) if labels else []
         column = str(join.key) if join else self.task.roles.label
         lake = find_lake(sources, column, options, outputs, files, earlier, self.ledger.unread)
-        self.ledger.refuse_rewritten(list(lake.parts.values()))
+        if not all_new:
+            advice = "leave it out, or start a new --state. If its rows are new, pass --all-new"
+            found, lake = lake, without_rewrites(lake, column, options, self.ledger.gone, advice)
+            self.ledger.rewrites = [p for n, p in found.parts.items() if n not in lake.parts]
         if labels and join:
             labels.read(join, files, lake, options)
         return lake
@@ -170,6 +179,15 @@ class _Run:
                 f"{output} is there already, and may hold an earlier run's rows; give each run a "
                 "new -o, or give a folder such as -o samples/"
             )
+
+
+def _columns_in(output: Path, job: CarriedJob) -> dict[str, str]:
+    """With their types, if the format has any."""
+    if (job.task.output_format or job.parts.format) != "parquet":
+        return dict.fromkeys(job.reader.column_names, "")
+    import pyarrow.parquet as pq
+
+    return {field.name: str(field.type) for field in pq.read_schema(output)}
 
 
 def _settings(task: Task, join: LabelJoin | None) -> dict[str, Any]:

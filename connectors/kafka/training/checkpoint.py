@@ -33,6 +33,7 @@ class FileMark(msgspec.Struct):
     immature_until: int | None = None  # the time of the last event that was left for later
     verdicts: list[tuple[str, int, Any]] = []  # that such events may have
     rules: dict[str, Any] = {}  # of the join that labelled them
+    witnesses: dict[str, tuple[str, Any]] = {}  # by digest: a file's name, and a few of its rows
 
 
 @dataclass
