@@ -94,7 +94,9 @@ class ParquetReader:
 
     def _unit_of_int96(self) -> str:
         """INT96 holds both far dates and nanoseconds. Each of Arrow's units holds only one."""
-        paths = [leaf.path for leaf in self.metadata.schema if leaf.physical_type == "INT96"]
+        # `metadata.schema` makes a cycle, and thousands of footers would wait for the collector.
+        leaves = pq.ParquetSchema(self.metadata)
+        paths = [leaf.path for leaf in leaves if leaf.physical_type == "INT96"]
         if not paths or b"org.apache.spark.version" in (self.metadata.metadata or ()):
             return "us"
         is_far = is_fine = False

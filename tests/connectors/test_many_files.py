@@ -1,6 +1,7 @@
 """Many files give what one file with all their rows gives."""
 
 import datetime as dt
+import gc
 import glob
 import gzip
 import json
@@ -343,3 +344,17 @@ def test_python_takes_a_list_and_a_size(cli):
     assert (summary.files.read, summary.rows_read, summary.rows_written) == (3, 600, 100)
     for line in Path("o.jsonl").read_text().splitlines():
         assert ROWS[(row := json.loads(line))["_index"]].items() <= row.items()
+
+
+def test_a_footer_is_freed_with_its_file_and_not_by_the_collector(cli):
+    def footers():
+        return sum(type(each) is pq.FileMetaData for each in gc.get_objects())
+
+    numbered(*(f"lake/{number}.parquet" for number in range(5)))
+    gc.disable()
+    try:
+        before = footers()
+        assert order("lake") == list(range(5))
+        assert footers() == before
+    finally:
+        gc.enable()
