@@ -73,19 +73,12 @@ class Grid:
 
     def texts(self, columns: Sequence[int]) -> list[pa.Array]:
         """Without their quotes, and null where they are empty."""
-        if len(columns) > _FEW_COLUMNS:
-            flags = np.unpackbits(self._ends.view(np.uint8), bitorder="little").view(bool)
-            every = np.flatnonzero(flags).reshape(-1, self._width)
-            ends_of = np.ascontiguousarray(every.T, np.int32).__getitem__
-        else:
-            ends_of = self._ends_of
-        return [
-            self._cells(
-                ends_of(column - 1) + 1 if column else self._starts,
-                ends_of(column) if column < self._width - 1 else self._stops,
-            )
-            for column in columns
-        ]
+        if len(columns) <= _FEW_COLUMNS:
+            return list(map(self._text, columns))
+        flags = np.unpackbits(self._ends.view(np.uint8), bitorder="little").view(bool)
+        ends = np.ascontiguousarray(np.flatnonzero(flags).reshape(-1, self._width).T, np.int32)
+        ends[-1] = self._stops
+        return [self._cells(ends[n - 1] + 1 if n else self._starts, ends[n]) for n in columns]
 
     def numbers(self, columns: Mapping[int, bool]) -> dict[int, pa.Array]:
         """Those of the columns that hold only plain numbers: whole ones, or if true, decimals."""
@@ -107,6 +100,17 @@ class Grid:
         word, bit = self._line_ends >> 6, (self._line_ends & 63).astype(np.uint64)
         up_to = self._counts[word] - np.bitwise_count(self._ends[word] >> bit)
         return bool((up_to == self._numbers_of(self._width - 1)).all())
+
+    def _text(self, column: int) -> pa.Array:
+        starts = self._ends_of(column - 1) + 1 if column else self._starts
+        if column == self._width - 1:
+            return self._cells(starts, self._stops)
+        # Most cells end within the bits that follow their start, which are quicker to look at.
+        bitmap = self._ends.view(np.uint8)
+        words = np.ndarray(len(bitmap) - 7, "<u8", bitmap, strides=1)
+        ahead = words[starts >> 3] >> (starts & 7).astype(np.uint64)
+        stops = starts + np.bitwise_count(~ahead & (ahead - 1))
+        return self._cells(starts, stops if ahead.all() else self._ends_of(column))
 
     def _numbers_of(self, column: int) -> NDArray[np.int32]:
         """Of that column's cells, among all cells."""
@@ -145,7 +149,7 @@ class Grid:
 def _find(data: bytearray, wanted: list[int]) -> tuple[dict[int, Bits], Indexes]:
     """A bitmap for each of these bytes and for newlines, and the places of the newlines."""
     array, flags = np.frombuffer(data, np.uint8), np.empty(_BYTES_IN_CACHE, bool)
-    bits = {byte: np.zeros(len(data) // 64 * 8 + 8, np.uint8) for byte in [*wanted, _NEWLINE]}
+    bits = {byte: np.zeros(len(data) // 64 * 8 + 16, np.uint8) for byte in [*wanted, _NEWLINE]}
     line_ends = []
     for start in range(0, len(data), _BYTES_IN_CACHE):
         part = array[start : start + _BYTES_IN_CACHE]
