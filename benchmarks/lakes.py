@@ -66,7 +66,7 @@ def main(data, files, rows, methods, formats):
             for method in methods:
                 usage = runs(Path(name), format, method)
                 each = (usage["folder"].cpu - usage["one file"].cpu) / files * 1000
-                cells = (f"{k} {u.cpu:5.2f} s {u.megabytes:3.0f} MB" for k, u in usage.items())
+                cells = (f"{k} {u.cpu:5.2f} s {u.megabytes:3.0f} MiB" for k, u in usage.items())
                 click.echo(f"{format:8}{method:14}{' | '.join(cells)} | {each:.1f} ms a file")
 
 
