@@ -61,6 +61,13 @@ def outcome(values, options, sizes, has_layout):
     return (samples, faults, list(sampler.fields)), as_columns
 
 
+def test_a_label_too_long_for_a_float_is_left_to_the_other_decoder():
+    layout = codec().new_layout()
+    layout.learn([b'{"fraud": 0, "amount": 1}'])
+    assert repr(layout.parse([b'{"fraud": 1, "amount": 2}']).labels) == "[1]"
+    assert layout.parse([b'{"fraud": %d, "amount": 2}' % 10**400]) is None
+
+
 @pytest.mark.parametrize("odd_share", [0, 0.005])
 @pytest.mark.parametrize(
     "options",

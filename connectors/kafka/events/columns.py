@@ -25,7 +25,7 @@ class JsonColumns:
 
     def __init__(self, tree: Tree, label: str, events: list[Any]) -> None:
         self._tree, self._label, self._events = tree, label, events
-        self._all = dict(_fields(tree, events, label, ""))
+        self._all = dict(_fields(tree, events, ""))
         self.labels = self._all.pop(label).values() if label in self._all else []
 
     def of(self, rows: Sequence[int]) -> dict[Hashable, "_Field"]:
@@ -52,28 +52,30 @@ class _Field(Column):
         return list(places), np.fromiter(map(places.__getitem__, values), np.intp)
 
 
-def _fields(
-    tree: Tree, objects: list[Any], label: str, prefix: str
-) -> Iterator[tuple[Hashable, _Field]]:
+def _fields(tree: Tree, objects: list[Any], prefix: str) -> Iterator[tuple[Hashable, _Field]]:
     absent = (None,) * len(tree)
-    rows = [absent if each is None else astuple(each) for each in objects]
-    are_numeric = [known in _NUMERIC and prefix + name != label for name, known in tree.items()]
+    rows = (
+        [absent if e is None else astuple(e) for e in objects]
+        if prefix
+        else list(map(astuple, objects))
+    )
+    are_numeric = [known in _NUMERIC for known in tree.values()]
     numbers = iter(_numbers(rows, list(compress(range(len(tree)), are_numeric))))
     for place, (name, known) in enumerate(tree.items()):
         field = _Field(rows, place, next(numbers) if are_numeric[place] else None)
         if isinstance(known, dict):
-            yield from _fields(known, field.values(), label, f"{prefix}{name}.")
+            yield from _fields(known, field.values(), f"{prefix}{name}.")
         elif name not in ANNOTATIONS:
             yield prefix + name, field
 
 
 def _numbers(rows: list[Any], places: list[int]) -> Array:
     """An array for each place. Packing whole rows is the quickest way to gather them."""
-    if len(places) < 2:
+    if len(places) < 2 or not rows:
         return np.array([[row[place] for row in rows] for place in places], float)
-    pick = itemgetter(*places)
+    picked = rows if len(places) == len(rows[0]) else list(map(itemgetter(*places), rows))
     try:
-        packed = b"".join(starmap(struct.Struct(f"{len(places)}d").pack, map(pick, rows)))
+        packed = b"".join(starmap(struct.Struct(f"{len(places)}d").pack, picked))
     except struct.error:  # some are None
-        return np.array(list(map(pick, rows)), float).T
+        return np.array(picked, float).T
     return np.frombuffer(packed).reshape(-1, len(places)).T

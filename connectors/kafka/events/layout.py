@@ -8,7 +8,7 @@ import functools
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -22,6 +22,7 @@ MAX_DEPTH = 8
 MAX_LESSONS = 20  # new kinds of event in one portion
 LONGEST_REST = 64  # portions
 
+_Whole = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
 _Scalar = int | float | str | bool | None
 
 
@@ -105,8 +106,8 @@ def _struct(tree: Tree, label: str) -> Any:
         if isinstance(known, dict):
             inner = label.removeprefix(f"{name}.") if label.startswith(f"{name}.") else ""
             kind = _struct(known, inner) | None
-        elif name == label:
-            kind = _Scalar
+        elif name == label:  # which keeps its exact type: 1 is not read as 1.0
+            kind = _Scalar if known - {float, bool} else _Whole | float | bool | None
         else:
             types = [t for t in known if isinstance(t, type) or str not in known]
             flat = [list[_Scalar | dict[str, _Scalar]] if t is list else t for t in types]
