@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stream_resample.events.frames import FrameTable
+from stream_resample.events.frames import ArrowTable
 from stream_resample.events.tables import Table
 
 from .as_text import json_objects
@@ -19,11 +19,8 @@ from .tables import column_of, columns_of, stack
 _CELL, _FEATURE, _EARLIER = "cell:", "feature:", "earlier:"
 
 
-class Rows(FrameTable):
+class Rows(ArrowTable):
     """One Arrow table: each row's place, its text or else its cells, and perhaps its features."""
-
-    def __init__(self, native: pa.Table) -> None:
-        self.native = native
 
     @classmethod
     def of(
@@ -47,12 +44,6 @@ class Rows(FrameTable):
 
     def with_texts(self, texts: pa.Array) -> Rows:
         return Rows(pa.table(_prefixed("", self.native) | {"text": texts}))
-
-    @property
-    def frame(self) -> Any:  # type: ignore[override]
-        import narwhals as nw
-
-        return nw.from_native(self.native)
 
     @property
     def cells(self) -> pa.Table:

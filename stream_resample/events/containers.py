@@ -15,6 +15,8 @@ def features_table(X: Any) -> Table:
     if isinstance(X, list | tuple):
         if all(issubclass(kind, Mapping) for kind in set(map(type, X))):
             return ListTable(list(X))
+        if len({len(row) if hasattr(row, "__len__") else 0 for row in X}) > 1:
+            raise BadEventError("X", "has rows of different lengths")
         X = np.array(X, object if any(isinstance(v, str) for v in np.ravel(X[:1])) else None)
     if not isinstance(X, np.ndarray):
         from stream_resample.events.frames import frame_table

@@ -40,7 +40,7 @@ class FrameTable(Table):
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def take(self, rows: Array) -> FrameTable:
-        if not self.frame.implementation.is_polars():  # much quicker than through narwhals
+        if self.frame.implementation.is_pandas_like():  # much quicker than through narwhals
             return self._holding(nw.from_native(self.frame.to_native().take(rows), eager_only=True))
         return self._holding(self.frame[rows] if len(rows) else self.frame.head(0))
 
@@ -59,15 +59,11 @@ class FrameTable(Table):
         return self.frame.to_numpy() if plain and names else None
 
     def columns(self) -> Mapping[Hashable, Column]:
-        columns: dict[Hashable, Column] = {}
-        is_arrow = self.frame.implementation.is_pyarrow()
-        for name, dtype in self.frame.schema.items():
-            # Much quicker than through narwhals.
-            if is_arrow and (dtype.is_float() or dtype.is_integer()):
-                columns[name] = _ArrowNumbers(self.native.column(name))
-            else:
-                columns.update(_leaves(name, self.frame.get_column(name), dtype))
-        return columns
+        return {
+            flat_name: column
+            for name, dtype in self.frame.schema.items()
+            for flat_name, column in _leaves(name, self.frame.get_column(name), dtype)
+        }
 
     def synthesised(self, rows: Array, changes: Changes) -> Table:
         if not changes.names:
@@ -99,6 +95,35 @@ class FrameTable(Table):
     def _columns_of(self, rows: list[Any]) -> dict[Any, list[Any]]:
         names = dict.fromkeys([*self.frame.columns, *(name for x in rows for name in x)])
         return {name: [x.get(name) for x in rows] for name in names}
+
+
+class ArrowTable(FrameTable):
+    """Files come in many chunks, and narwhals would cost each a millisecond or more."""
+
+    def __init__(self, native: Any) -> None:
+        self.native = native
+
+    @functools.cached_property
+    def frame(self) -> nw.DataFrame[Any]:  # type: ignore[override]
+        return nw.from_native(self.native, eager_only=True)  # type: ignore[no-any-return]
+
+    def take(self, rows: Array) -> FrameTable:
+        return ArrowTable(self.native.take(rows))
+
+    def numbers_of(self, names: list[Hashable]) -> None:
+        return None
+
+    def columns(self) -> Mapping[Hashable, Column]:
+        from pyarrow import types
+
+        columns: dict[Hashable, Column] = {}
+        for name, column in zip(self.native.column_names, self.native.columns, strict=True):
+            if types.is_floating(column.type) or types.is_integer(column.type):
+                columns[name] = _ArrowNumbers(column)
+            else:
+                series = self.frame.get_column(name)
+                columns.update(_leaves(name, series, series.dtype))
+        return columns
 
 
 class SeriesTable(FrameTable):
@@ -133,6 +158,9 @@ def frame_table(X: Any) -> FrameTable:
         import pyarrow as pa
 
         X = pa.Table.from_batches([X])
+    is_arrow = (type(X).__module__, type(X).__name__) == ("pyarrow.lib", "Table")
+    if is_arrow and 0 < len(set(X.column_names)) == X.num_columns:
+        return ArrowTable(X)
     try:
         frame = nw.from_native(X, eager_only=True, pass_through=True)
     except nw.exceptions.DuplicateError as error:

@@ -29,7 +29,7 @@ def keys_to(record: Mapping[Any, Any], name: Hashable) -> list[Any]:
     """The keys that lead to a field, outermost first. Empty if the record has no such field."""
     if name in record:
         return [name]
-    if not isinstance(name, str):
+    if not isinstance(name, str) or name.isidentifier():  # so it is neither dotted nor a number
         return []
     for key, value in record.items():
         if str(key) == name:

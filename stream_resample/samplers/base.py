@@ -73,6 +73,8 @@ class Sampler(LiveStream, base.Base):
         back and saved with the event, never read, and comes out as the sample's `original`.
         `on_dropped` is called with a `Batch` of the events that the call dropped, if there are any.
         """
+        if on_dropped is None:
+            return self._pipeline.resample_many(X, y, w, originals)
         with self._pipeline.reporting_drops(on_dropped):
             return self._pipeline.resample_many(X, y, w, originals)
 

@@ -58,6 +58,11 @@ def test_bad_options_are_refused_by_name(options, named):
         sr.NearMiss(**options)
 
 
+def test_ragged_rows_are_named():
+    with pytest.raises(sr.BadEventError, match="different lengths"):
+        sr.TomekLinks().resample_many([[1.0, 2.0], [3.0]], [0, 1])
+
+
 def test_limits_are_refused_and_harm_nothing():
     sampler = sr.TomekLinks()
     with pytest.raises(sr.LimitError, match="continuous"):
