@@ -34,7 +34,7 @@ def keys_to(record: Mapping[Any, Any], name: Hashable) -> list[Any]:
     for key, value in record.items():
         if str(key) == name:
             return [key]
-        opens = isinstance(value, Mapping) and name.startswith(f"{key}.")
+        opens = "." in name and isinstance(value, Mapping) and name.startswith(f"{key}.")
         if opens and (inner := keys_to(value, name.removeprefix(f"{key}."))):
             return [key, *inner]
     return []
