@@ -1,29 +1,49 @@
 """Look for slow corners: vary one thing at a time from a base case, against the nearest peer.
 
-python benchmarks/grid.py [METHOD ...]
+python benchmarks/grid.py [PATTERN]
 
 The peer is imbalanced-learn on a standardised chunk as long as the window, or for single events,
-river's samplers and its `LazySearch`. Prints the cells from worst to best.
+river's samplers and its `LazySearch`. `grid_jobs.py` adds whole jobs, with peers of their own.
+Prints the cells from worst to best. PATTERN is a regular expression that chooses cells by their
+"name: case", such as "^smote: ", "pandas", or "events$" for the whole jobs.
 """
 
 import dataclasses
+import functools
+import itertools
+import re
 import sys
+from typing import NamedTuple
 
 from timing import cpu_seconds, print_header, print_row  # isort: skip
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from peers import Idle, best_of_few, imbalanced_learn, seconds_an_event
+from grid_jobs import jobs
+from peers import Idle, imbalanced_learn, seconds_an_event
 from river import imblearn, neighbors
 
 from stream_resample import ResampledClassifier
 from stream_resample.methods import METHODS, build_sampler
 
 RIVER_PEERS = {"random": imblearn.RandomUnderSampler, "random-over": imblearn.RandomOverSampler}
-NEAREST_PEERS = {"soft-nearmiss": "enn"}
+NEAREST_PEERS = {"soft-nearmiss": "enn", "guided": "enn"}
 # imbalanced-learn needs minutes a chunk for these, so ENN stands in as a harder mark.
 NEAREST_PEERS |= {"cnn": "enn", "instance-hardness": "enn"}
+# For any other, it needs minutes on the largest window.
+ON_LARGE_WINDOWS = ("random", "soft-nearmiss", "guided", "nearmiss", "enn", "smote")
+REPEATS = {"budget": 0.1, "most": 3}
+
+
+class Timing(NamedTuple):
+    """In seconds an event."""
+
+    name: str
+    case: str
+    ours: float
+    peer: str
+    theirs: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,8 +81,9 @@ CELLS = [
 ]
 
 
-def generate(cell, count):
-    generator = np.random.default_rng(0)
+@functools.lru_cache(1)
+def generate(cell):
+    count, generator = cell.window + max(cell.chunk, 20_000), np.random.default_rng(0)
     y = (generator.random(count) < cell.share).astype(int)
     X = generator.normal(size=(count, cell.features))
     X[:, :3] += 1.5 * y[:, None]
@@ -75,8 +96,9 @@ def generate(cell, count):
     return X, frame, y
 
 
-def our_time(method, cell, X, frame, y):
+def our_time(method, cell):
     """Seconds an event, once the window is full."""
+    X, frame, y = generate(cell)
     sampler = build_sampler(method, window=cell.window, lookahead=cell.lookahead, seed=0)
     warm, timed = cell.window, min(len(y) - cell.window, 300 * cell.chunk)
     table = X if cell.interface == "numpy" else frame
@@ -103,21 +125,32 @@ def our_time(method, cell, X, frame, y):
         for arguments in calls:
             call(*arguments)
 
-    return cpu_seconds(work, budget=0.3, most=3) / timed
+    return cpu_seconds(work, **REPEATS) / timed
 
 
-def peer_time(method, cell, X, frame, y):
+def peer_time(method, cell):
     if cell.interface in ONE_BY_ONE or cell.chunk < cell.window:
-        return river_time(method, cell, frame, y)
-    peer, rows = imbalanced_learn(NEAREST_PEERS.get(method, method)), slice(0, cell.window)
+        return "river", river_time(method if method in RIVER_PEERS else None, cell)
+    return "imbalanced-learn", imbalanced_learn_time(NEAREST_PEERS.get(method, method), cell)
+
+
+@functools.cache
+def imbalanced_learn_time(method, cell):
+    """NaN if it refuses the chunk."""
+    (X, frame, y), rows = generate(cell), slice(0, cell.window)
     table = (X if cell.interface == "numpy" else frame)[rows]
-    prepare = pd.get_dummies if cell.categorical else lambda X: X
-    return best_of_few(
-        lambda: seconds_an_event(peer, table, y[rows], cell.window, prepare), cell.window
+    prepare, times = pd.get_dummies if cell.categorical else lambda X: X, []
+    peer = imbalanced_learn(method)
+    cpu_seconds(
+        lambda: times.append(seconds_an_event(peer, table, y[rows], cell.window, prepare)),
+        **REPEATS,
     )
+    return min(times)
 
 
-def river_time(method, cell, frame, y):
+@functools.cache
+def river_time(method, cell):
+    _, frame, y = generate(cell)
     if method not in RIVER_PEERS:
         events, search = frame[: cell.window].to_dict("records"), neighbors.LazySearch(cell.window)
         if cell.categorical:
@@ -137,28 +170,40 @@ def river_time(method, cell, frame, y):
         for x, label in zip(ready if as_dicts else rows.to_dict("records"), labels, strict=True):
             model.predict_proba_one(x) if cell.interface == "predict" else model.learn_one(x, label)
 
-    return cpu_seconds(work, 0.3) / len(labels)
+    return cpu_seconds(work, **REPEATS) / len(labels)
 
 
-def main(*methods):
-    results = []
+def shape_timings(is_wanted):
     for cell in CELLS:
-        data = generate(cell, cell.window + max(cell.chunk, 20_000))
-        for method in methods or [name for name in METHODS if name != "class-weights"]:
-            if cell.window > 10_000 and method not in (
-                "random",
-                "soft-nearmiss",
-                "nearmiss",
-                "enn",
-                "smote",
-            ):
-                continue  # imbalanced-learn needs minutes for each of the others
-            ours, peer = our_time(method, cell, *data), peer_time(method, cell, *data)
-            if not np.isnan(peer):
-                results.append((peer / ours, method, cell, ours, peer))
-    print_header("method", "case", "ours, µs an event", "peer", "ratio")
-    for ratio, method, cell, ours, peer in sorted(results, key=lambda result: result[0]):
-        print_row(method, cell, f"{ours * 1e6:.2f}", f"{peer * 1e6:.2f}", f"{ratio:.2f}x")
+        methods = [name for name in METHODS if name != "class-weights"]
+        for method in ON_LARGE_WINDOWS if cell.window > 10_000 else methods:
+            if is_wanted(f"{method}: {cell}"):
+                yield Timing(method, str(cell), our_time(method, cell), *peer_time(method, cell))
+
+
+def job_timings(is_wanted):
+    @functools.cache
+    def seconds(work):
+        work()  # loads the code, and writes the input
+        return cpu_seconds(work, **REPEATS)
+
+    for job in jobs():
+        case = f"{job.case}, {job.events:,} events"
+        if is_wanted(f"{job.name}: {case}"):
+            theirs, peer = min((seconds(work), name) for name, work in job.peers.items())
+            yield Timing(job.name, case, seconds(job.ours) / job.events, peer, theirs / job.events)
+
+
+def main(pattern=""):
+    is_wanted = re.compile(pattern).search
+    timings = []
+    for timing in itertools.chain(shape_timings(is_wanted), job_timings(is_wanted)):
+        print(*timing, sep=" | ", file=sys.stderr)  # as progress
+        timings += [timing] * (not np.isnan(timing.theirs))
+    print_header("name", "case", "ours, µs an event", "peer", "µs an event", "ratio")
+    for name, case, ours, peer, theirs in sorted(timings, key=lambda t: t.theirs / t.ours):
+        figures = f"{ours * 1e6:.2f}", peer, f"{theirs * 1e6:.2f}", f"{theirs / ours:.2f}x"
+        print_row(name, case, *figures)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import time
 
 for _pool in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
     os.environ[f"{_pool}_NUM_THREADS"] = "1"
+os.environ["POLARS_MAX_THREADS"] = "1"
 # These pin OpenBLAS to an older kernel on some machines, which would slow the peers.
 os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
