@@ -133,6 +133,35 @@ def test_a_bad_chunk_teaches_nothing():
     assert pickle.dumps(model) == before
 
 
+def test_minus_one_is_calibrated_as_zero_is():
+    X, y = blobs(4000, (0.97, 0.03), gap=2)
+    models = [ResampledClassifier(sr.RandomUnderSampler(seed=0), logistic()) for _ in range(2)]
+    for model, labels in zip(models, (y, 2 * y - 1), strict=True):
+        model.learn_many(X, labels)
+    np.testing.assert_array_equal(*(model.predict_proba_many(X)[True] for model in models))
+
+
+@pytest.mark.parametrize("label", ["frod", 2])
+def test_a_binary_model_refuses_a_third_label(label):
+    model = ResampledClassifier(sr.RandomUnderSampler(seed=0), logistic())
+    model.learn_many(*blobs(200))
+    before = pickle.dumps(model)
+    with pytest.raises(sr.BadEventError, match="takes the labels 0 and 1"):
+        model.learn_one({0: 1.0}, label)
+    with pytest.raises(sr.BadEventError, match="takes the labels 0 and 1"):
+        model.learn_many([{0: 1.0}] * 2, [1, label])
+    assert pickle.dumps(model) == before
+
+
+@each(["random", "random-over"])
+def test_text_that_the_classifier_cannot_take_is_named(new):
+    model = ResampledClassifier(new(), linear_model.LogisticRegression())
+    model.learn_many([{"shop": 1.0}] * 2000, blobs(2000)[1])
+    for call in (model.predict_proba_one, *[lambda x: model.learn_one(x, 1)] * 3):
+        with pytest.raises(sr.ResampleError, match=r"\['shop'\] are not numbers"):
+            call({"shop": "web"})
+
+
 def test_a_classifier_with_no_probabilities_still_predicts():
     class Stubborn(base.Classifier):
         def learn_one(self, x, y):

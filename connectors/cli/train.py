@@ -94,8 +94,11 @@ def command(
             raise click.UsageError(f"--{name.replace('_', '-')} is not for {kind}")
         del job[name]
     allow_imports_from_working_directory()
-    if job["model"] == "lightgbm" and not (method or settings.method):
-        method = "guided"
+    if job["model"] == "lightgbm":
+        from stream_resample.scoring.boosting import require_lightgbm
+
+        require_lightgbm("--model lightgbm", "choose a river model")
+        method = method or (None if settings.method else "guided")
     job["sampler"] = settings.build(method)
     job["flush"] = not job.pop("no_flush")
     if source:

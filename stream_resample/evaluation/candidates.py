@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from stream_resample.errors import SettingsError
 from stream_resample.evaluation.results import BASELINE
 from stream_resample.methods import BUDGETS, build_sampler, option_names
@@ -28,7 +26,7 @@ def candidates(samplers: Samplers, mixes: Budgets, shares: Budgets) -> dict[str,
     if mixes is not None and shares is not None:
         raise SettingsError("majority_per_minority and keep exclude each other; give one budget")
     option, given = ("majority_per_minority", mixes) if shares is None else ("keep", shares)
-    values = [] if given is None else list(given) if np.ndim(given) else [given]  # type: ignore[arg-type]
+    values = [] if given is None else _listed(given)
     found = {}
     for method, sampler in _by_name(samplers).items():
         variants = [each for value in values if (each := _at_budget(sampler, option, value))]
@@ -55,13 +53,21 @@ def changed(sampler: Sampler, **changes: Any) -> Sampler:
     return dataclasses.replace(sampler, **changes)
 
 
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def _by_name(samplers: Samplers) -> dict[str, Sampler]:
     if isinstance(samplers, Mapping):
         if BASELINE in samplers:
             raise SettingsError(f"the name {BASELINE!r} is taken by the run without a sampler")
-        return dict(samplers)
-    listed = [samplers] if isinstance(samplers, str | Sampler) else samplers
-    return {str(one): at_one_mix(one) if isinstance(one, str) else one for one in listed}
+        given = dict(samplers)
+    else:
+        given = {str(one): one for one in _listed(samplers)}
+    for one in given.values():
+        if not isinstance(one, str | Sampler):
+            raise SettingsError(f"samplers must be this package's, or their names, not {one!r}")
+    return {name: at_one_mix(one) if isinstance(one, str) else one for name, one in given.items()}
 
 
 def _at_budget(sampler: Sampler, option: str, value: Any) -> tuple[Sampler, float] | None:

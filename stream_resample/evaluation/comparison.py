@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import numbers
+import reprlib
 import tempfile
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
@@ -31,7 +33,7 @@ from stream_resample.evaluation.results import BASELINE, Result, Run
 from stream_resample.events.choice import FieldChoice
 from stream_resample.events.records import flatten
 from stream_resample.events.values import Kind, read
-from stream_resample.learning.classifier import ResampledClassifier
+from stream_resample.learning.classifier import MISREAD, ResampledClassifier, refusal
 from stream_resample.learning.refit import RefitClassifier
 from stream_resample.options import Options
 from stream_resample.samplers.base import Sampler
@@ -41,6 +43,7 @@ from stream_resample.selection.order import LabelOrder
 
 _SAMPLE_SIZE = 5_000
 _TRIAL_SIZE = 100
+_MOST_SEEDS = 1000  # each is a pass over the stream for each sampler
 
 FieldSample = list[dict[Any, Any]]
 Learners = Callable[[str, int], Any]  # a new model, given a sampler's name and a seed
@@ -94,15 +97,15 @@ def compare(
     """
     tried = candidates(samplers, majority_per_minority, keep)
     named = {name: candidate.sampler for name, candidate in tried.items()}
-    seeds = range(seeds) if isinstance(seeds, int) else seeds
+    seeds = _checked_seeds(seeds)
     delay = LabelDelay.of(label_delay, (sampler.time for sampler in named.values()))
-    _check(seeds, alert_budget, warm_up)
+    _check_shares(alert_budget, warm_up)
     refit = refit_settings(model)
     # A mistyped name or a missing library fails before the stream is read.
     _ = _fresh_model(model, 0, ()) if refit is None else RefitClassifier(**refit)
     if refit is not None and not calibrate:
         raise SettingsError("a batch model is always corrected for sampling; leave calibrate on")
-    ignored = [ignore] if isinstance(ignore, str) else list(ignore)
+    ignored = [ignore] if isinstance(ignore, str) else list(ignore or ())
     ignored = list(dict.fromkeys([*ignored, *_given(named, "ignore")]))
     options = Options(
         unlabelled=_given(named, "unlabelled"),
@@ -169,13 +172,23 @@ def _given(samplers: Mapping[str, Sampler], option: str) -> list[Any]:
     return list(dict.fromkeys(values))
 
 
-def _check(seeds: Sequence[int], alert_budget: float, warm_up: float) -> None:
-    if not len(seeds):
-        raise SettingsError("seeds must be at least 1")
-    if not 0 < alert_budget <= 1:
-        raise SettingsError(f"alert_budget is a share above 0 and up to 1, not {alert_budget}")
-    if not 0 <= warm_up < 1:
-        raise SettingsError(f"warm_up is a share from 0 to below 1, not {warm_up}")
+def _checked_seeds(seeds: Any) -> list[int]:
+    given = range(seeds) if isinstance(seeds, int | np.integer) else seeds
+    listed = list(itertools.islice(given, _MOST_SEEDS + 1)) if isinstance(given, Iterable) else []
+    are_whole = all(isinstance(seed, int | np.integer) and seed >= 0 for seed in listed)
+    if not (are_whole and 1 <= len(listed) <= _MOST_SEEDS):
+        raise SettingsError(
+            f"seeds must be at least 1 and at most {_MOST_SEEDS:,}, or a list of so many whole "
+            f"numbers from 0, not {reprlib.repr(seeds)}"
+        )
+    return list(map(int, listed))
+
+
+def _check_shares(alert_budget: float, warm_up: float) -> None:
+    if not (isinstance(alert_budget, numbers.Real) and 0 < alert_budget <= 1):
+        raise SettingsError(f"alert_budget is a share above 0 and up to 1, not {alert_budget!r}")
+    if not (isinstance(warm_up, numbers.Real) and 0 <= warm_up < 1):
+        raise SettingsError(f"warm_up is a share from 0 to below 1, not {warm_up!r}")
 
 
 def _check_scorable(replay: Replay, weight: Hashable | None) -> None:
@@ -258,6 +271,10 @@ def _scores(samplers: Mapping[str, Sampler]) -> list[Hashable]:
 def _fresh_model(model: str | base.Classifier, seed: int, unused: Collection[Hashable]) -> Any:
     if isinstance(model, str):
         return build_model(model, seed=seed, ignore=unused)
+    if not (isinstance(model, base.Base) and hasattr(model, "predict_proba_one")):
+        raise SettingsError(
+            f"model must be a name, or a river or scikit-learn classifier, not {model!r}"
+        )
     return compose.Discard(*unused) | model.clone() if unused else model.clone()
 
 
@@ -266,16 +283,13 @@ def _takes_seed(model: str | base.Classifier) -> bool:
 
 
 def _check_readable(model: Any, unused: Collection[Hashable], sample: FieldSample) -> None:
-    """Most river models stop with a bare TypeError at text or a missing value."""
+    """Fail before the runs, and not in the middle of one."""
     trial = _fresh_model(model, 0, unused)
     for number, x in enumerate(sample[:_TRIAL_SIZE]):
         try:
             trial.learn_one(x, number % 2 == 0)
-        except (TypeError, ValueError) as error:
-            raise SettingsError(
-                f"the model cannot learn these events ({error}); if it takes numbers only, put "
-                "stream_resample.evaluation.models.NumericInputs() before it"
-            ) from error
+        except MISREAD as error:
+            raise SettingsError(*refusal(trial, x, error).args) from error
 
 
 def _unused_and_coded(

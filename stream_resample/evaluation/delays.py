@@ -43,7 +43,7 @@ class LabelDelay:
         """How many events have been learned when each is scored, and last, when all have been."""
         places = np.arange(count + 1)
         if self.time is None:
-            return np.maximum(places - self.events, 0)
+            return np.maximum(places - min(self.events, count), 0)
         clock, wait = np.maximum.accumulate(times), round(self.seconds * SECOND)
         if np.mean(clock - times > max(wait, SECOND)) > MAX_SHARE_OUT_OF_ORDER:
             raise ResampleError(f"a replay with true delays needs events sorted by {self.time!r}")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import bisect
 import copy
 import dataclasses
-import importlib
+import importlib.util
 import math
 import statistics
 import zlib
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 from river import base, compose
@@ -18,7 +18,9 @@ from stream_resample.errors import SettingsError, suggestion
 from stream_resample.events.choice import FieldChoice
 from stream_resample.events.records import flatten
 from stream_resample.events.values import Kind, plain, read
+from stream_resample.learning.batch_models import check_estimator
 from stream_resample.learning.refit import RefitClassifier
+from stream_resample.scoring.boosting import require_lightgbm
 
 DEFAULT_MODEL = "logistic"
 MODELS = {
@@ -63,17 +65,20 @@ def build_model(
 def _load(path: str) -> Any:
     module, _, attribute = path.partition(":")
     try:
-        found: base.Base | Callable[[], Any] = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise SettingsError(f"cannot load the model {path!r}: {error}") from None
-    return found() if callable(found) and not isinstance(found, base.Base) else found
+        found = getattr(importlib.import_module(module), attribute)
+        return found() if callable(found) and not isinstance(found, base.Base) else found
+    except Exception as error:  # the user's own code runs here
+        raise SettingsError(f"cannot load the model {path!r}: {error!r}") from error
 
 
 def refit_settings(model: Any) -> dict[str, Any] | None:
     """For a batch model or its name, the options of a `RefitClassifier` round it. Else None."""
     if model == "lightgbm":
+        require_lightgbm("the model lightgbm", "choose a river model")
         return {}
     if model == "xgboost":
+        if importlib.util.find_spec("xgboost") is None:
+            raise SettingsError("the model xgboost needs XGBoost: pip install xgboost scikit-learn")
         model = "xgboost:XGBClassifier"
     if isinstance(model, str) and ":" in model:
         model = _load(model)
@@ -81,6 +86,7 @@ def refit_settings(model: Any) -> dict[str, Any] | None:
         return {"estimator": model.estimator, "size": model.size, "growth": model.growth}
     if not hasattr(model, "fit") or isinstance(model, base.Base):
         return None
+    check_estimator(model)
     if type(model).__module__.startswith("lightgbm"):  # it would log each of many refits
         model = copy.deepcopy(model).set_params(verbose=-1)
     return {"estimator": model}

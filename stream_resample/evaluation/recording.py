@@ -3,13 +3,14 @@
 import itertools
 import pickle
 import random
+import reprlib
 from array import array
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import numpy as np
 
-from stream_resample.errors import BadEventError
+from stream_resample.errors import BadEventError, SettingsError
 from stream_resample.evaluation.metrics import Flags
 from stream_resample.evaluation.models import Category
 from stream_resample.events.encoder import MAX_FIELDS
@@ -23,6 +24,7 @@ from stream_resample.selection.order import LabelOrder
 Event = tuple[dict[Any, Any], Any]
 
 _EVENTS_PER_PART = 1_000
+_PAIRS = "events must be pairs of a dict and a label, such as `read_events` gives for a file"
 
 
 class Recording:
@@ -51,6 +53,8 @@ class Recording:
         self._file = file
         self._codes = array("H")
         self._parts = 0
+        if isinstance(events, str) or not isinstance(events, Iterable):
+            raise SettingsError(f"{_PAIRS}, not {events!r}")
         events = iter(events)
         while part := list(itertools.islice(events, _EVENTS_PER_PART)):
             self._record(part)
@@ -84,6 +88,10 @@ class Recording:
         return list(itertools.compress(self, chosen.tolist()))
 
     def _record(self, part: list[Event]) -> None:
+        for event in part:
+            is_pair = isinstance(event, tuple | list) and len(event) > 1
+            if not (is_pair and isinstance(event[0], Mapping)):
+                raise SettingsError(f"{_PAIRS}, not {reprlib.repr(event)}")
         try:
             codes = self.order.add([event[1] for event in part]).tolist()
         except BadEventError as error:
@@ -100,7 +108,10 @@ class Recording:
             self.times.extend(times.tolist())
         if self._weight is not None:
             self._amounts.extend(score_of(x, self._weight) for x in events)
-        pickle.dump(list(map(self._seen, events)), self._file)
+        try:
+            pickle.dump(list(map(self._seen, events)), self._file)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            raise SettingsError(f"a field cannot be stored ({error}); name it in ignore") from None
         self._parts += 1
 
     def _seen(self, event: dict[Any, Any]) -> dict[Any, Any]:

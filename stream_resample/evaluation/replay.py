@@ -23,7 +23,7 @@ from stream_resample.evaluation.metrics import (
 )
 from stream_resample.evaluation.recording import Recording
 from stream_resample.evaluation.results import Run
-from stream_resample.learning.classifier import ResampledClassifier
+from stream_resample.learning.classifier import MISREAD, ResampledClassifier, refusal
 from stream_resample.learning.refit import RefitClassifier
 
 STRETCHES = 40
@@ -80,13 +80,16 @@ class Replay:
         for start, stop in self._stretches():
             seconds = 0.0
             for index, event in itertools.islice(events, stop - start):
-                if index >= self.first_scored:
-                    scores[index] = model.predict_proba_one(event[0]).get(True, 0.0)
                 unanswered.append(event)
-                for _ in range(due[index]):
-                    began = time.perf_counter()
-                    model.learn_one(*unanswered.popleft())
-                    seconds += time.perf_counter() - began
+                try:
+                    if index >= self.first_scored:
+                        scores[index] = model.predict_proba_one(event[0]).get(True, 0.0)
+                    for _ in range(due[index]):
+                        event, began = unanswered.popleft(), time.perf_counter()
+                        model.learn_one(*event)
+                        seconds += time.perf_counter() - began
+                except MISREAD as error:
+                    raise refusal(model, event[0], error) from error
             yield seconds
 
     def _amount_caught(self, truth: Flags, scores: Floats) -> float | None:

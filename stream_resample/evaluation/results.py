@@ -87,7 +87,11 @@ class Findings:
         return min(names, key=lambda name: self.results[name].mean("share_kept"), default=None)
 
     def verdict(self) -> str:
+        if all(result.mean("share_kept") >= 1 for result in self.results.values()):
+            return "No sampler here kept less than everything; try a smaller budget."
         if (name := self.smallest_sufficient) is None:
+            if any(r.mean("share_kept") == 1 for n, r in self.results.items() if n != BASELINE):
+                return "No sample that is smaller than everything is within noise of it."
             return "No sample here is within noise of training on everything; try larger budgets."
         result, everything = self.results[name], self.results[BASELINE]
         return (

@@ -1,21 +1,22 @@
-"""How each kind of batch classifier is trained on a sample, read back and exported."""
+"""How any batch classifier is trained on a sample and read back. `boosters` has the exceptions."""
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import inspect
-import json
-import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from stream_resample.errors import SettingsError
+from stream_resample.errors import ResampleError, SettingsError
 from stream_resample.kernels.structs import Array
 from stream_resample.learning.drawn import DrawnSample
-from stream_resample.scoring.boosting import MAX_DELTA_STEP, best_constant
 
 _LEAST_PROBABILITY = 1e-4  # a forest says 0, whose logarithm would decide any calibration
+_FOR_EACH_ROW = ("sample_weight", "init_score", "base_margin", "baseline")
+
+Arguments = dict[str, Any]
 
 
 class BatchModel:
@@ -25,24 +26,30 @@ class BatchModel:
     from row to row, and `offsets` undo the rest.
     """
 
-    grew_trees = True
-
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
         self.offsets = np.zeros(2)
 
-    def fit(self, sample: DrawnSample, **params: Any) -> None:
-        weight, self.offsets = _weights_and_offsets(sample)
-        if "sample_weight" not in inspect.signature(self.last_step.fit).parameters:
-            # Rows are repeated or left out instead, in proportion to their weights.
-            marks = np.arange(len(weight)) + 0.5
-            rows = np.searchsorted(np.cumsum(weight / weight.mean()), marks)
-            sample, weight = sample.take(rows), np.ones(len(rows))
-        self._fit(sample, weight, params)
+    def fit(self, sample: DrawnSample, params: Arguments) -> None:
+        """`params` are the caller's own arguments for the estimator's `fit`."""
+        prefix = "".join(f"{name}__" for name, _ in _steps_to_last(self.estimator))
+        # With metadata routing, the last step's arguments have no prefix.
+        own = {n.removeprefix(prefix): v for n, v in params.items() if v is not None}
+        if refused := [name for name in _FOR_EACH_ROW if name in own]:
+            raise SettingsError(f"{prefix}{refused[0]} cannot be given, since the sample sets it")
+        with blaming(self.estimator, "cannot be trained on the sample", sample.X):
+            sample, added = self._prepare(sample, own)
+            if np.allclose(added["sample_weight"], 1):
+                del added["sample_weight"]
+            params = {n: v for n, v in params.items() if n.removeprefix(prefix) not in added}
+            self.estimator.fit(sample.X, sample.codes, **params, **self._addressed(added, prefix))
 
     def log_odds(self, X: Any) -> Array:
         """Of each class in the real stream, up to a constant for each row."""
-        margins = self._margins(X)
+        with blaming(self.estimator, "cannot score these rows", X):
+            margins = np.asarray(self._margins(X), np.float64)
+        if np.isnan(margins).any():
+            raise ResampleError(f"{type(self.estimator).__name__} gave scores that are not numbers")
         if margins.ndim == 1:
             margins = np.column_stack([np.zeros(len(margins)), margins])
         return margins + self.offsets
@@ -50,158 +57,90 @@ class BatchModel:
     def export(self, slope: float, bias: float) -> Any:
         """A copy of the estimator that gives `slope * log_odds + bias` by itself."""
         raise SettingsError(
-            "only a two-class LightGBM, XGBoost or CatBoost model can be exported, since the "
-            "correction is written into its trees"
+            "only a two-class LightGBM, XGBoost or CatBoost model, boosted with constant leaves "
+            "under the log loss, can be exported, since the correction is written into its trees"
         )
 
-    @property
-    def last_step(self) -> Any:
-        return _last_step(self.estimator)
+    def _prepare(self, sample: DrawnSample, given: Arguments) -> tuple[DrawnSample, Arguments]:
+        """The rows to train on, and the arguments that the last step needs for them."""
+        weight, self.offsets = _weights_and_offsets(sample)
+        accepted = inspect.signature(last_step(self.estimator).fit).parameters
+        if "sample_weight" not in accepted:
+            # Rows are repeated or left out instead, in proportion to their weights.
+            marks = np.arange(len(weight)) + 0.5
+            rows = np.searchsorted(np.cumsum(weight / weight.mean()), marks)
+            sample, weight = sample.take(rows), np.ones(len(rows))
+        return sample, {"sample_weight": weight} | self._weighted_validation(given)
 
-    def _fit(self, sample: DrawnSample, weight: Array, params: dict[str, Any], **more: Any) -> None:
-        if not np.allclose(weight, 1):
-            more["sample_weight"] = weight
-        prefix = f"{self.estimator.steps[-1][0]}__" if hasattr(self.estimator, "steps") else ""
-        more = {prefix + name: value for name, value in more.items()}
-        self.estimator.fit(sample.X, sample.codes, **params, **more)
+    def _weighted_validation(self, given: Arguments) -> Arguments:
+        """Validation rows come from the real stream, but must have the mix that the model sees."""
+        if "y_val" not in given:
+            return {}
+        return {
+            "sample_weight_val": self._as_sampled(given["y_val"], given.get("sample_weight_val"))
+        }
 
-    def _margins(self, X: Any) -> Array:
+    def _as_sampled(self, codes: Any, weight: Any) -> Array:
+        rates: Array = np.exp(-self.offsets)[np.asarray(codes, int)]
+        return rates if weight is None else rates * weight
+
+    def _addressed(self, arguments: Arguments, prefix: str) -> Arguments:
+        """Under the names by which they reach the last step, and no other."""
+        from sklearn import get_config
+
+        if not (prefix and get_config()["enable_metadata_routing"]):
+            return {prefix + name: value for name, value in arguments.items()}
+        last_step(self.estimator).set_fit_request(**{name: f"last_{name}" for name in arguments})
+        return {f"last_{name}": value for name, value in arguments.items()}
+
+    def _margins(self, X: Any) -> Any:
         if hasattr(self.estimator, "decision_function"):
-            return np.asarray(self.estimator.decision_function(X), np.float64)
+            return self.estimator.decision_function(X)
+        return self._log_probabilities(X)
+
+    def _log_probabilities(self, X: Any) -> Array:
         return np.log(np.asarray(self.estimator.predict_proba(X), np.float64) + _LEAST_PROBABILITY)
 
 
-class _Boosted(BatchModel):
-    """Starts each row from its shift, so that the trees learn the real stream's log-odds."""
-
-    def fit(self, sample: DrawnSample, **params: Any) -> None:
-        shift = np.nan_to_num(sample.shift)
-        start = best_constant(sample.codes, shift, sample.base_weight)
-        self.offsets = np.array([0.0, start])
-        self._fit(sample, sample.base_weight, params, **self._prepare(start, shift, params))
-
-    def export(self, slope: float, bias: float) -> Any:
-        exported = copy.deepcopy(self.estimator)
-        self._rescale(_last_step(exported), slope, slope * self.offsets[1] + bias)
-        return exported
-
-    def _prepare(self, start: float, shift: Array, params: dict[str, Any]) -> dict[str, Any]:
-        """Set the estimator up, and give what its `fit` needs to start from `start + shift`."""
-        raise NotImplementedError
-
-    def _rescale(self, model: Any, slope: float, bias: float) -> None:
-        raise NotImplementedError
-
-    def _transformed(self, X: Any) -> Any:
-        return (
-            self.estimator[:-1].transform(X) if len(getattr(self.estimator, "steps", ())) > 1 else X
+def check_estimator(estimator: Any) -> None:
+    scores = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+    if isinstance(estimator, type) or not (hasattr(estimator, "get_params") and scores):
+        raise SettingsError(
+            "estimator must be an instance of a scikit-learn classifier, with predict_proba or "
+            f"decision_function, not {estimator!r}"
         )
 
 
-class _LightGBM(_Boosted):
-    @property
-    def grew_trees(self) -> bool:  # type: ignore[override]
-        return bool(self.last_step.booster_.feature_importance().any())
-
-    def _prepare(self, start: float, shift: Array, params: dict[str, Any]) -> dict[str, Any]:
-        model = self.last_step
-        if (
-            model.get_params()
-            .keys()
-            .isdisjoint({"max_delta_step", "max_tree_output", "max_leaf_output"})
-        ):
-            model.set_params(max_delta_step=MAX_DELTA_STEP)
-        if (labels := _evaluation_labels(params)) is None:
-            return {"init_score": start + shift}
-        return {
-            "init_score": start + shift,
-            "eval_init_score": [np.full(len(y), start) for y in labels],
-        }
-
-    def _margins(self, X: Any) -> Array:
-        return np.asarray(self.last_step.predict(self._transformed(X), raw_score=True))
-
-    def _rescale(self, model: Any, slope: float, bias: float) -> None:
-        booster = model.booster_
-        dump = booster.dump_model()
-        trees = dump["tree_info"]
-        linear = "is_linear=1" in booster.model_to_string()
-        if linear or dump["average_output"] or dump.get("objective") != "binary sigmoid:1":
-            raise SettingsError(
-                "only constant leaves, added up under the binary loss, can be exported"
-            )
-        for number, tree in enumerate(trees):
-            for leaf in range(tree["num_leaves"]):
-                value = slope * booster.get_leaf_output(number, leaf) + bias * (number == 0)
-                booster.set_leaf_output(number, leaf, value)
+def last_step(estimator: Any) -> Any:
+    return [estimator, *(step for _, step in _steps_to_last(estimator))][-1]
 
 
-class _XGBoost(_Boosted):
-    @property
-    def grew_trees(self) -> bool:  # type: ignore[override]
-        return bool(self.last_step.get_booster().get_score())
-
-    def _prepare(self, start: float, shift: Array, params: dict[str, Any]) -> dict[str, Any]:
-        # Rows with a `base_margin` start from it, and all others from `base_score`.
-        model = self.last_step
-        model.set_params(base_score=1 / (1 + math.exp(-start)))
-        if model.max_delta_step is None and model.booster != "gblinear":
-            model.set_params(max_delta_step=MAX_DELTA_STEP)
-        return {"base_margin": start + shift}
-
-    def _margins(self, X: Any) -> Array:
-        margins = self.last_step.predict(self._transformed(X), output_margin=True)
-        return np.asarray(margins, np.float64) - float(self.offsets[1])
-
-    def _rescale(self, model: Any, slope: float, bias: float) -> None:
-        booster = model.get_booster()
-        saved = json.loads(booster.save_raw("json"))
-        learner = saved["learner"]
-        boosted = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]
-        if "trees" not in boosted or learner["objective"]["name"] != "binary:logistic":
-            raise SettingsError("only trees under the binary:logistic loss can be exported")
-        for tree in boosted["trees"]:
-            # A leaf's value is stored in place of a split condition.
-            pairs = zip(tree["split_conditions"], tree["left_children"], strict=True)
-            tree["split_conditions"] = [slope * v if left < 0 else v for v, left in pairs]
-            tree["base_weights"] = [slope * value for value in tree["base_weights"]]
-        model.base_score = 1 / (1 + math.exp(-bias))
-        learner["learner_model_param"]["base_score"] = f"{model.base_score:E}"
-        booster.load_model(bytearray(json.dumps(saved).encode()))
+def transformed(estimator: Any, X: Any) -> Any:
+    """The rows as the last step gets them."""
+    while hasattr(estimator, "steps"):
+        X = estimator[:-1].transform(X) if len(estimator.steps) > 1 else X
+        estimator = estimator.steps[-1][1]
+    return X
 
 
-class _CatBoost(_Boosted):
-    def _prepare(self, start: float, shift: Array, params: dict[str, Any]) -> dict[str, Any]:
-        return {"baseline": start + shift}
-
-    def _margins(self, X: Any) -> Array:
-        margins = self.last_step.predict(self._transformed(X), prediction_type="RawFormulaVal")
-        return np.asarray(margins)
-
-    def _rescale(self, model: Any, slope: float, bias: float) -> None:
-        scale, own_bias = model.get_scale_and_bias()
-        model.set_scale_and_bias(slope * scale, float(slope * own_bias + bias))
-
-
-_LIBRARIES = {"lightgbm": _LightGBM, "xgboost": _XGBoost, "catboost": _CatBoost}
+@contextlib.contextmanager
+def blaming(estimator: Any, failure: str, X: Any) -> Iterator[None]:
+    """Each library raises classes of its own for the same few mistakes."""
+    try:
+        yield
+    except (ResampleError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error).partition("Stack trace:")[0].strip()  # XGBoost adds its own
+        if isinstance(X, list) and X and isinstance(X[0], dict):
+            cause += "; for dicts, put DictVectorizer before it in a pipeline"
+        raise ResampleError(f"{type(estimator).__name__} {failure}: {cause}") from error
 
 
-def fit_batch_model(estimator: Any, sample: DrawnSample, **params: Any) -> BatchModel:
-    """Train a copy of `estimator` in the best way that it allows. A shift needs two classes."""
-    from sklearn.base import clone
-
-    kind = _LIBRARIES.get(library_of(estimator) or "", BatchModel)
-    # CatBoost copies a list of `cat_features`, which `clone` takes for a fault.
-    fresh = copy.deepcopy(estimator) if kind is _CatBoost else clone(estimator)
-    model = (kind if sample.codes.max() == 1 else BatchModel)(fresh)
-    model.fit(sample, **params)
-    return model
-
-
-def library_of(estimator: Any) -> str | None:
-    """The boosting library that an estimator, or a pipeline's last step, comes from."""
-    packages = (kind.__module__.partition(".")[0] for kind in type(_last_step(estimator)).__mro__)
-    return next((name for name in packages if name in _LIBRARIES), None)
+def _steps_to_last(estimator: Any) -> Iterator[tuple[str, Any]]:
+    while hasattr(estimator, "steps"):
+        yield (step := estimator.steps[-1])
+        estimator = step[1]
 
 
 def _weights_and_offsets(sample: DrawnSample) -> tuple[Array, Array]:
@@ -213,16 +152,3 @@ def _weights_and_offsets(sample: DrawnSample) -> tuple[Array, Array]:
         return sample.base_weight * 2 / (1 + odds), np.array([0.0, -usual])
     rates = np.bincount(codes, sample.base_weight) / np.bincount(codes, sample.real_weight)
     return sample.real_weight * rates[codes], -np.log(rates)
-
-
-def _last_step(estimator: Any) -> Any:
-    return estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
-
-
-def _evaluation_labels(params: dict[str, Any]) -> list[Any] | None:
-    """The labels of each validation set, in any of the ways that LightGBM takes them."""
-    if (sets := params.get("eval_set")) is not None:
-        return [y for _, y in ([sets] if isinstance(sets, tuple) else sets)]
-    if (labels := params.get("eval_y")) is not None:
-        return list(labels) if isinstance(labels, tuple) else [labels]
-    return None

@@ -1,17 +1,19 @@
 from __future__ import annotations
 
 import inspect
+import numbers
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from river import base, utils
+from river import base
 
-from stream_resample.errors import SettingsError
+from stream_resample.errors import BadEventError, ResampleError, SettingsError
 from stream_resample.events.containers import features_table
 from stream_resample.events.labels import checked_weight
 from stream_resample.learning.calibration import Calibrator
 from stream_resample.learning.cloning import WholeClones
+from stream_resample.learning.frames import frame_like, series_like
 from stream_resample.sample import Sample
 from stream_resample.samplers.base import Sampler
 from stream_resample.spelling import label_identity
@@ -19,6 +21,7 @@ from stream_resample.spelling import label_identity
 # These take `w` among their keyword arguments and then drop it (river 0.28).
 _IGNORE_WEIGHTS = {"ARFClassifier", "SRPClassifier"}
 _NEVER = 2**62
+MISREAD = (TypeError, ValueError, LookupError, ArithmeticError)
 
 
 class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
@@ -51,7 +54,7 @@ class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
     def __init__(self, sampler: Sampler, classifier: Any, calibrate: bool = True) -> None:
         if not isinstance(sampler, Sampler):
             raise SettingsError(f"sampler must be one of this package's, not {sampler!r}")
-        if not hasattr(classifier, "learn_one"):
+        if isinstance(classifier, type) or not hasattr(classifier, "learn_one"):
             raise SettingsError(f"classifier must be a river classifier, not {classifier!r}")
         self.sampler = sampler
         self.classifier = classifier
@@ -75,7 +78,10 @@ class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
             repeats_after: Any = self.sampler.repeats_after
             is_plain = repeats_after and w == 1.0 and not kwargs and type(x) is dict
             if is_plain and (samples := repeats_after(x, y)) is not None:
-                self.classifier.learn_one(x, y)
+                try:
+                    self.classifier.learn_one(x, y)
+                except MISREAD as error:
+                    raise refusal(self.classifier, x, error) from error
                 self._calibrator.learned[y] += 1.0
             else:
                 samples = self.sampler.resample_one(x, y, w)
@@ -90,6 +96,8 @@ class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
         events = list(self.sampler.checked_events(X, y, w))
         if not self._takes_weights and any(weight != 1 for _, _, weight in events):
             self._require_weights()
+        for label in {label for _, label, _ in events}:
+            self._class_of(label)
         for event in events:
             self.learn_one(*event, **kwargs)
 
@@ -98,7 +106,10 @@ class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
         self._learn(self.sampler.flush(), {})
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        scores: dict[Any, float] = self.classifier.predict_proba_one(x, **kwargs)
+        try:
+            scores: dict[Any, float] = self.classifier.predict_proba_one(x, **kwargs)
+        except MISREAD as error:
+            raise refusal(self.classifier, x, error) from error
         if not self.calibrate:
             return scores
         return self._calibrator.corrected(scores, self.sampler.log_rate_ratios(x))
@@ -110,17 +121,14 @@ class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
             return self.classifier.predict_one(x, **kwargs)
 
     def predict_proba_many(self, X: Any, **kwargs: Any) -> Any:
-        """A frame like `X`, with a column for each class."""
+        """A frame like `X` with a column for each class, or if it is no frame a dict of arrays."""
         scores = [self.predict_proba_one(x, **kwargs) for x in features_table(X).rows()]
         labels = dict.fromkeys(label for row in scores for label in row)
         columns = {label: [row.get(label, 0.0) for row in scores] for label in labels}
-        return utils.dataframe.to_native_frame(columns, like=utils.dataframe.into_frame(X))
+        return frame_like(X, columns)
 
     def predict_many(self, X: Any, **kwargs: Any) -> Any:
-        labels = [self.predict_one(x, **kwargs) for x in features_table(X).rows()]
-        return utils.dataframe.to_native_series(
-            labels, name=None, like=utils.dataframe.into_frame(X)
-        )
+        return series_like(X, [self.predict_one(x, **kwargs) for x in features_table(X).rows()])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_auditing"}
@@ -131,10 +139,21 @@ class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
     def _class_of(self, label: Any) -> Any:
         """One spelling for each class. river's binary models cannot take "1" or "true" for 1."""
         name = self.sampler.class_of(label)
-        is_binary = not getattr(self.classifier, "_multiclass", True)
-        if is_binary and isinstance(name, str) and label_identity(name) in (0, 1):
-            return label_identity(name)
-        return name
+        if name is None or getattr(self.classifier, "_multiclass", True):
+            return name
+        identity = label_identity(name)
+        if identity in (0, 1):
+            return identity if isinstance(name, str) else name
+        # A classifier of the user's own may take any label without saying so.
+        if not type(_last_step(self.classifier)).__module__.startswith("river."):
+            return name
+        if identity != -1 or -1 in map(label_identity, self.sampler.minority or ()):
+            raise BadEventError(
+                "label",
+                f"{self.classifier} takes the labels 0 and 1, not {label!r}; give it those, list "
+                "this one in the sampler's `unlabelled`, or choose a multiclass classifier",
+            )
+        return 0  # the model scores -1 as False, and the calibration must know them for one class
 
     def _resample_with_audit(self, x: dict[Any, Any], y: Any, w: float) -> Sequence[Sample]:
         if y is None:
@@ -150,6 +169,8 @@ class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
             scores = self.classifier.predict_proba_one(x)
         except NotImplementedError:
             scores = {}
+        except MISREAD as error:
+            raise refusal(self.classifier, x, error) from error
         with self._auditing:  # the fit is compiled, and must not see its arrays half grown
             self._calibrator.audit(scores, ratios, y, float(w))
         return samples
@@ -158,12 +179,15 @@ class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
         learned = self._calibrator.learned
         for sample in samples:
             weight = sample.base_weight
-            if weight != 1.0:
-                self.classifier.learn_one(sample.x, sample.y, w=weight, **kwargs)
-            elif kwargs:
-                self.classifier.learn_one(sample.x, sample.y, **kwargs)
-            else:
-                self.classifier.learn_one(sample.x, sample.y)
+            try:
+                if weight != 1.0:
+                    self.classifier.learn_one(sample.x, sample.y, w=weight, **kwargs)
+                elif kwargs:
+                    self.classifier.learn_one(sample.x, sample.y, **kwargs)
+                else:
+                    self.classifier.learn_one(sample.x, sample.y)
+            except MISREAD as error:
+                raise refusal(self.classifier, sample.x, error) from error
             learned[sample.y] += weight
 
     def _require_weights(self) -> None:
@@ -186,8 +210,27 @@ class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
         yield {"sampler": SoftNearMiss(seed=42), "classifier": linear_model.LogisticRegression()}
 
 
+def refusal(classifier: Any, x: Any, error: Exception) -> ResampleError:
+    """Most river models stop with a bare TypeError at text or a missing value."""
+    if isinstance(error, ResampleError):
+        return type(error)(*error.args)
+    if not isinstance(x, Mapping):
+        return BadEventError("x", f"an event must be a dict, not {type(x).__name__}")
+    message = f"the model {classifier} cannot take an event ({error!r})"
+    if others := [name for name, value in x.items() if not isinstance(value, numbers.Number)]:
+        message += (
+            f"; the fields {others} are not numbers, so if it takes numbers only, put "
+            "stream_resample.evaluation.models.NumericInputs() before it"
+        )
+    return ResampleError(message)
+
+
+def _last_step(classifier: Any) -> Any:
+    return getattr(classifier, "_last_step", classifier)
+
+
 def _takes_weights(classifier: Any) -> bool:
-    model = getattr(classifier, "_last_step", classifier)
+    model = _last_step(classifier)
     if any(kind.__name__ in _IGNORE_WEIGHTS for kind in type(model).__mro__):
         return False
     parameters = inspect.signature(model.learn_one).parameters

@@ -43,24 +43,31 @@ class DrawnSample(NamedTuple):
     @classmethod
     def of_output(cls, frame: nw.DataFrame[Any], prefix: str, codes: Array) -> DrawnSample:
         """From the output of `file`, without its label column."""
-        index, weight, shift, synthetic = (
-            frame[prefix + name].cast(nw.Float64).to_numpy() for name in _ADDED
-        )
+        try:
+            index, weight, shift, synthetic = (
+                frame[prefix + name].cast(nw.Float64).to_numpy() for name in _ADDED
+            )
+        except Exception as error:  # each kind of frame has a class of its own
+            raise SettingsError(f"the columns that sampling added were changed: {error}") from error
+        if not np.isfinite(index + weight + synthetic).all():
+            raise SettingsError(f"some rows have no {prefix}weight, so not all are of the sample")
         X = frame.drop([prefix + name for name in _ADDED]).to_native()
         real = synthetic == 0
         if np.isnan(shift).any() or codes.max() > 1:
             return cls(X, codes, index, weight, shift, weight * real)
-        sizes = np.bincount(codes[real])
-        commoner = int(sizes.argmax())
-        untouched = sizes.max() > 2 * sizes.min() and (weight[codes == commoner] == 1).all()
+        # The file has one weight for the row's own, its class's, and the inverse of its chance.
+        commoner = int(np.bincount(codes[real]).argmax())
+        totals, is_commoner = np.bincount(codes, weight * real), codes == commoner
+        unshifted = weight * np.exp(-shift)
+        multiplier = np.median(weight[~is_commoner])
         # Class weights even the classes out. Those of a thinned class make it the larger again.
-        totals = np.bincount(codes, weight * real)
-        untouched &= totals[1 - commoner] < 1.5 * totals[commoner]
-        if untouched or np.ptp(index) < real.sum():  # the minority was multiplied instead
-            return cls.binary(X, codes, index, weight, shift, commoner)
-        # The file's weight undoes the thinning, so the part that the shift undoes comes off it.
+        is_evened = multiplier > 1.1 and totals[1 - commoner] < 1.5 * totals[commoner]
+        if is_evened and abs(np.median(unshifted[is_commoner]) * multiplier - 1) < 0.1:
+            return cls.binary(X, codes, index, np.where(is_commoner, 1, weight), shift, commoner)
+        if not (np.allclose(unshifted[is_commoner], 1) or _has_gaps(index[real], shift[real])):
+            return cls.binary(X, codes, index, weight, shift, commoner)  # nothing was thinned
         majority = int(totals.argmax())
-        base = real * weight * np.exp(-shift * (codes == majority))
+        base = real * np.where(codes == majority, unshifted, weight)
         return cls.binary(X, codes, index, base, shift, majority)
 
     @classmethod
@@ -80,17 +87,29 @@ class DrawnSample(NamedTuple):
 
 def output_prefix(X: Any) -> str | None:
     """The prefix of the columns that `file` added to a table, or None if it has none of them."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    names = list(map(str, frame.columns)) if isinstance(frame, nw.DataFrame) else []
-    for prefix in (name.removesuffix(_SHIFT) for name in names if name.endswith(_SHIFT)):
+    names = list(map(str, getattr(X, "column_names", getattr(X, "columns", ()))))
+    prefixes = [name.removesuffix(_SHIFT) for name in names if name.endswith(_SHIFT)]
+    if len(prefixes) > 1:
+        raise SettingsError(
+            f"the table has both {prefixes[0]}{_SHIFT} and {prefixes[1]}{_SHIFT}; sample a sample "
+            "with the same prefix, so that one set of columns stands for the first input"
+        )
+    for prefix in prefixes:
         if missing := [prefix + name for name in _ADDED if prefix + name not in names]:
             raise SettingsError(
                 f"the table has {prefix}{_SHIFT}, so it is a sample, but it lacks {missing[0]}; "
                 "keep all the columns that sampling added"
             )
-        return prefix
-    return None
+    return prefixes[0] if prefixes else None
 
 
 def rows_of(X: Any, rows: Array) -> Any:
     return features_table(X).take(rows).native
+
+
+def _has_gaps(index: Array, shift: Array) -> bool:
+    """Whether the indexes are nearer to as sparse as thinning by `shift` leaves them than to dense.
+
+    Unlabelled rows, Spark's uneven shards and a user's own split leave some gaps too.
+    """
+    return bool((np.ptp(index) + 1) / len(np.unique(index)) > np.exp(np.median(shift) / 2))

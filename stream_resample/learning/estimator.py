@@ -7,15 +7,16 @@ from typing import Any, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.utils.extmath import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from stream_resample.errors import ResampleError, SettingsError, suggestion
-from stream_resample.events.containers import labels_table
+from stream_resample.events.containers import features_table, labels_table
 from stream_resample.events.labels import Labels, checked_weights
 from stream_resample.kernels.structs import Array
-from stream_resample.learning.batch_models import BatchModel, fit_batch_model
+from stream_resample.learning.batch_models import BatchModel, check_estimator
+from stream_resample.learning.boosters import fit_batch_model, unfitted_copy
 from stream_resample.learning.drawn import DrawnSample, output_prefix, rows_of
 from stream_resample.learning.fitting import SCORE, fitted
 from stream_resample.sample import Batch
@@ -81,15 +82,16 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
         A `Batch`, or a table with the columns that `file` adds, is a sample already, and is used as
         it is. For a table, `y` may be the name of the label's column.
         """
-        self._not_features: list[Any] = []
+        check_estimator(self.estimator)
         if y is None and not isinstance(X, Batch):
             raise SettingsError("fit requires y to be passed, but the target y is None")
+        frame = None if isinstance(X, Batch) else _frame_of(X)
         if isinstance(y, str):
-            frame = nw.from_native(X, eager_only=True)
-            if y not in frame.columns:
-                hint = suggestion(y, list(map(str, frame.columns)))
+            if frame is None or y not in frame.columns:
+                names = [] if frame is None else list(map(str, frame.columns))
+                hint = suggestion(y, names) if names else "X has no names, so give the labels"
                 raise SettingsError(f"y names {y!r}, which is no column; {hint}")
-            self._not_features, X, y = [y], frame.drop(y).to_native(), frame[y].to_native()
+            X, y = frame.drop(y).to_native(), frame[y].to_native()
         if isinstance(X, Batch) or output_prefix(X) is not None:
             sample = self._take_drawn(X, y, sample_weight)
             folds = _folds_of(sample)
@@ -99,17 +101,16 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
             raise ResampleError("every weight of one class is zero, so it cannot be learned")
         if not (sample.has_shift or self.calibrate):
             raise SettingsError(f"{self.sampler} has no log_odds_shift, so calibrate must be True")
+        self._columns = getattr(_frame_of(sample.X), "columns", [])
         params = {name: self._coded(name.split("__")[-1], value) for name, value in params.items()}
         model = self._fitted(sample, params)
         log_odds = model.log_odds(sample.X)
-        if not model.grew_trees or (log_odds == log_odds[0]).all():
+        if (log_odds == log_odds[0]).all():
             raise ResampleError(
                 f"the model grew no trees on the {len(sample.codes):,} rows of the sample, so it "
                 "would give every event one score; keep more rows, or allow smaller leaves"
             )
         self._model, self.estimator_ = model, model.estimator
-        columns = nw.from_native(sample.X, eager_only=True, pass_through=True)
-        self._columns = columns.columns if isinstance(columns, nw.DataFrame) else []
         self.slope_, self.bias_ = 1.0, np.zeros(len(self.classes_))
         if self.calibrate:
             self._calibrate(folds, params)
@@ -148,9 +149,10 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
             sample = DrawnSample.of(X, self._learn_classes(X.y))
         else:
             frame = nw.from_native(X, eager_only=True)
-            sample = DrawnSample.of_output(frame, output_prefix(X) or "", self._learn_classes(y))
-            kept = nw.from_native(sample.X, eager_only=True).columns
-            self._not_features += [name for name in frame.columns if name not in kept]
+            codes = self._learn_classes(y)
+            if len(codes) != len(frame) or (codes < 0).any():
+                raise SettingsError(f"y needs a label for each of the sample's {len(frame):,} rows")
+            sample = DrawnSample.of_output(frame, output_prefix(X) or "", codes)
         if not sample.has_shift:
             raise SettingsError(
                 "the sample's log_odds_shift is NaN, as its method cannot say how it changed the "
@@ -171,12 +173,17 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
         def folds() -> Iterator[_Fold]:
             codes = self._codes(y)
             weight = checked_weights(w, len(codes))
+            is_kept = np.zeros(len(codes), bool)
+            is_kept[sample.positions] = True
             for rest, held in _splits(codes, np.arange(len(codes))):
-                sampler.fit_resample(rows_of(X, rest), self.classes_[codes[rest]], weight[rest])
-                training = DrawnSample.of(sampler.batch_, self._codes(sampler.batch_.y))
+                if sample.has_shift:  # or else a row's fate may rest on one that is held out
+                    training = sample.take(np.flatnonzero(np.isin(sample.positions, rest)))
+                else:
+                    sampler.fit_resample(rows_of(X, rest), self.classes_[codes[rest]], weight[rest])
+                    training = DrawnSample.of(sampler.batch_, self._codes(sampler.batch_.y))
                 held, stands_for = _thinned(held, codes)
-                real, dropped = weight[held] * stands_for, ~np.isin(held, sample.positions)
-                yield _Fold(training, rows_of(X, held), codes[held], real, dropped)
+                real = weight[held] * stands_for
+                yield _Fold(training, rows_of(X, held), codes[held], real, ~is_kept[held])
 
         return sample, folds()
 
@@ -200,24 +207,33 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
 
     def _coded(self, name: str, value: Any) -> Any:
         """A setting or argument that holds labels, for a model that is trained on their codes."""
-        if name == "class_weight" and isinstance(value, dict):
-            return dict(zip(self._codes(list(value)).tolist(), value.values(), strict=True))
-        if name == "eval_set" and isinstance(value, list):
-            return [self._coded(name, pair) for pair in value]
+        if name.startswith(("class_weight", "eval_class_weight")) and isinstance(value, dict):
+            codes = self._codes(list(value)).tolist()
+            if -1 in codes:
+                raise SettingsError(f"{name} has {list(value)}, but y has {self.classes_.tolist()}")
+            return dict(zip(codes, value.values(), strict=True))
+        if name in ("eval_set", "eval_class_weight") and isinstance(value, list):
+            return [self._coded(name, each) for each in value]
         if name == "eval_set" and isinstance(value, tuple):
-            return value[0], self._codes(value[1])
-        if name == "eval_y" and value is not None:
-            many = isinstance(value, tuple)
-            return tuple(map(self._codes, value)) if many else self._codes(value)
+            return self._coded("X_val", value[0]), self._coded("y_val", value[1])
+        if name in ("eval_X", "eval_y") and isinstance(value, tuple):
+            return tuple(self._coded(name, each) for each in value)
+        if name in ("eval_X", "X_val") and not hasattr(self.estimator, "steps"):
+            return self._features(value)  # a pipeline's last step takes them already transformed
+        if name in ("eval_y", "y_val") and value is not None:
+            if ((codes := self._codes(value)) < 0).any():
+                raise SettingsError(f"validation labels must be among {self.classes_.tolist()}")
+            return codes
         return value
 
     def _fitted(self, sample: DrawnSample, params: dict[str, Any]) -> BatchModel:
-        estimator = self.estimator
-        for name, value in estimator.get_params().items():
-            if name.endswith("class_weight") and isinstance(value, dict):
-                coded = self._coded("class_weight", value)
-                estimator = clone(estimator).set_params(**{name: coded})
-        return fit_batch_model(estimator, sample, **params)
+        coded = {
+            name: self._coded("class_weight", value)
+            for name, value in self.estimator.get_params().items()
+            if name.endswith(("class_weight", "class_weights")) and isinstance(value, dict)
+        }
+        estimator = unfitted_copy(self.estimator).set_params(**coded) if coded else self.estimator
+        return fit_batch_model(estimator, sample, params)
 
     def _calibrate(self, folds: Iterator[_Fold], params: dict[str, Any]) -> None:
         held_out = [
@@ -248,13 +264,23 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
         return log_odds
 
     def _features(self, X: Any) -> Any:
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
-        if not isinstance(frame, nw.DataFrame):
+        """The columns that were trained on, in their order. LightGBM reads them by position."""
+        frame = _frame_of(X) if self._columns and hasattr(X, "columns") else None
+        if frame is None or frame.columns == self._columns:
             return X
-        frame = frame.drop(self._not_features, strict=False)
-        if frame.columns != self._columns and set(frame.columns) == set(self._columns):
-            frame = frame[:, self._columns]  # LightGBM would read them by position
-        return frame.to_native()
+        if missing := [name for name in self._columns if name not in frame.columns]:
+            raise SettingsError(f"the model was trained with columns that X lacks: {missing}")
+        return frame.select(frame.get_column(name) for name in self._columns).to_native()
+
+
+def _frame_of(X: Any) -> nw.DataFrame[Any] | None:
+    """None for an array or a list."""
+    if isinstance(X, np.ndarray | list | tuple):
+        return None
+    try:
+        return features_table(X).frame  # type: ignore[attr-defined, no-any-return]
+    except TypeError as error:
+        raise SettingsError(f"{error}; read or collect the rows into one first") from None
 
 
 def _folds_of(sample: DrawnSample) -> Iterator[_Fold]:
@@ -269,10 +295,11 @@ def _splits(codes: Array, index: Array) -> Iterator[tuple[Array, Array]]:
     """Each class is dealt out evenly, and the copies of an event stay with it."""
     fold = np.full(len(codes), -1)
     for code in range(codes.max() + 1):
-        events, event = np.unique(index[codes == code], return_inverse=True)
+        rows = np.flatnonzero(codes == code)
+        events, event = np.unique(index[rows], return_inverse=True)
         if len(events) >= _FOLDS:  # or else it stays in every training set
-            fold[codes == code] = np.random.default_rng(0).permutation(len(events))[event] % _FOLDS
-    if len(np.unique(codes[fold >= 0])) > 1:
+            fold[rows] = np.random.default_rng(0).permutation(len(events))[event] % _FOLDS
+    if np.count_nonzero(np.bincount(codes[fold >= 0])) > 1:
         for number in range(_FOLDS):
             yield np.flatnonzero((fold != number) & (codes >= 0)), np.flatnonzero(fold == number)
 

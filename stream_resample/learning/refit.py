@@ -9,17 +9,19 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
-from river import base, utils
+from river import base
 
 from stream_resample import storage
-from stream_resample.errors import SavedStateError, SettingsError
+from stream_resample.errors import BadEventError, SavedStateError, SettingsError
 from stream_resample.events.containers import features_table
 from stream_resample.events.encoder import FeatureEncoder
 from stream_resample.events.fields import declared_fields
 from stream_resample.events.labels import UNLABELLED, Labels, checked_weight
 from stream_resample.events.matrix import encode_table
 from stream_resample.kernels.structs import Array
+from stream_resample.learning.batch_models import check_estimator
 from stream_resample.learning.cloning import WholeClones
+from stream_resample.learning.frames import frame_like, series_like
 from stream_resample.learning.refitter import Refitter
 from stream_resample.learning.tracking import track_many
 from stream_resample.pipeline.intake import take_in
@@ -32,6 +34,8 @@ from stream_resample.scoring.boosting import require_lightgbm
 
 OWN_SCORE = "_model_score"
 _BLOCK = 8192  # events that are scored at once; a refit wastes the rest of their scores
+_LARGEST_SIZE = 10**9  # the encoder checks the memory that it needs, once the fields are known
+_FASTEST_GROWTH = 10**6
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -60,7 +64,7 @@ class RefitClassifier(WholeClones, base.Classifier):
         By default, `GuidedUnderSampler(score=RefitClassifier.OWN_SCORE, seed=0)`, which this
         model's own scores guide. Its options for labels and fields hold for the model too.
     estimator
-        Any scikit-learn classifier. By default, LightGBM with 60 trees of 15 leaves.
+        Any scikit-learn classifier. By default, LightGBM with up to 60 trees of 15 leaves.
     size
         The most kept events that are stored and trained on.
     growth
@@ -106,7 +110,7 @@ class RefitClassifier(WholeClones, base.Classifier):
             self._labels.check_room([y])
         if type(w) is not float or w != 1.0:
             w = checked_weight(w)
-        row = self._encoder.encode(x)
+        row = self._encoder.encode(x if type(x) is dict else _checked(x))
         score = math.nan if refitter.model is None else refitter.model.score_one(row)
         samples = self.sampler.resample_one({OWN_SCORE: score} if self._guides else x, y, w)
         if code is None:
@@ -157,31 +161,19 @@ class RefitClassifier(WholeClones, base.Classifier):
         refitter = self._refitter
         if refitter.model is None:
             return self._shares()
-        score = refitter.model.score_one(self._encoder.encode(x, False))
+        row = self._encoder.encode(x if type(x) is dict else _checked(x), False)
+        score = refitter.model.score_one(row)
         return dict(zip(self._labels.names, refitter.probabilities(score), strict=False))
 
-    @_exclusive
     def predict_proba_many(self, X: Any) -> Any:
         """A frame like `X` with a column for each class, or if it is no frame a dict of arrays."""
-        table = features_table(X)
-        if self._refitter.model is None:
-            columns = {y: np.full(len(table), share) for y, share in self._shares().items()}
-        else:
-            scores = self._scores(encode_table(self._encoder, table, learn=False).rows)
-            columns = dict(
-                zip(self._labels.names, self._refitter.probabilities(scores), strict=True)
-            )
-        if isinstance(X, list | tuple | np.ndarray):
-            return columns
-        return utils.dataframe.to_native_frame(columns, like=utils.dataframe.into_frame(X))
+        return frame_like(X, self._probabilities(X))
 
     def predict_many(self, X: Any) -> Any:
-        labels = [self.predict_one(x) for x in features_table(X).rows()]
-        if isinstance(X, list | tuple | np.ndarray):
-            return labels
-        return utils.dataframe.to_native_series(
-            labels, name=None, like=utils.dataframe.into_frame(X)
-        )
+        columns = self._probabilities(X)
+        classes = list(columns)
+        likeliest = np.argmax(list(columns.values()), axis=0).tolist()
+        return series_like(X, [classes[code] for code in likeliest])
 
     @_exclusive
     def dumps(self) -> bytes:
@@ -223,18 +215,28 @@ class RefitClassifier(WholeClones, base.Classifier):
             raise SettingsError("a sampler that the model guides has no use for lookahead")
         if self.estimator is None:
             require_lightgbm("RefitClassifier", "give it another estimator")
-        elif not hasattr(self.estimator, "fit"):
+        else:
+            check_estimator(self.estimator)
+        if not (isinstance(self.size, int | np.integer) and 10 <= self.size <= _LARGEST_SIZE):
             raise SettingsError(
-                f"estimator must be a scikit-learn classifier, not {self.estimator!r}"
+                f"size must be a whole number from 10 to {_LARGEST_SIZE:,}, not {self.size!r}"
             )
-        if not (isinstance(self.size, int | np.integer) and self.size >= 10):
-            raise SettingsError(f"size must be a whole number of 10 or more, not {self.size!r}")
-        if not (isinstance(self.growth, int | float) and 0 < self.growth < math.inf):
-            raise SettingsError(f"growth must be a share above 0, not {self.growth!r}")
+        if not (isinstance(self.growth, int | float) and 0 < self.growth <= _FASTEST_GROWTH):
+            raise SettingsError(
+                f"growth must be above 0 and at most {_FASTEST_GROWTH:,}, not {self.growth!r}"
+            )
 
     def _add_classes(self, labels: Sequence[Any]) -> None:
         self._labels.add(labels)
         self._refitter.add_classes(len(labels))
+
+    @_exclusive
+    def _probabilities(self, X: Any) -> dict[Any, Array]:
+        table = features_table(X)
+        if self._refitter.model is None or not len(table):
+            return {y: np.full(len(table), share) for y, share in self._shares().items()}
+        scores = self._scores(encode_table(self._encoder, table, learn=False).rows)
+        return dict(zip(self._labels.names, self._refitter.probabilities(scores), strict=True))
 
     def _scores(self, rows: Array) -> Array:
         model = self._refitter.model
@@ -284,6 +286,12 @@ def guided_by_model(sampler: Sampler) -> Sampler:
 
 
 _PARAMETERS = ("sampler", "estimator", "size", "growth")
+
+
+def _checked(x: Any) -> Any:
+    if not hasattr(x, "items"):
+        raise BadEventError("x", f"an event must be a dict, not {type(x).__name__}")
+    return x
 
 
 def _table(columns: dict[str, Array]) -> Any:

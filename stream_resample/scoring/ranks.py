@@ -53,9 +53,9 @@ def fit_steps(scores: Array, truth: Array, shift: Array) -> Steps:
     step = np.where(has_score, np.searchsorted(edges, scores), len(logits))
     fit = _PRIOR
     if truth.any():
-        fit = _logistic(terms[step], truth, shift + math.log(truth.sum() / stands_for.sum()))
+        fit = _logistic(terms, step, truth, shift + math.log(truth.sum() / stands_for.sum()))
     values = terms @ fit
-    values -= math.log(np.average(np.exp(values[step]), weights=stands_for))
+    values -= math.log(np.exp(values)[step] @ stands_for / stands_for.sum())
     values = values.round(3)  # so that a processor's last bits change no verdict
     return Steps(edges=edges, values=values[:-1].copy(), missing=values[-1])
 
@@ -65,13 +65,17 @@ def _rank_logits(mass: Array) -> Array:
     return np.log(below / (mass.sum() - below))  # type: ignore[no-any-return]
 
 
-def _logistic(terms: Array, truth: Array, offset: Array) -> Array:
-    fit = np.zeros(len(_PRIOR))
+def _logistic(terms: Array, step: Array, truth: Array, offset: Array) -> Array:
+    """Events on one step share their terms, so they are summed by step first."""
+    fit, pull, steps = np.zeros(len(_PRIOR)), np.diag(_PULL), len(terms)
+    positives, odds_against = np.bincount(step, truth, steps), np.exp(-offset)
+    used = terms[np.bincount(step, minlength=steps) > 0]
     for _ in range(30):
-        p = 1 / (1 + np.exp(-(terms @ fit + offset).clip(-40, 40)))
-        gradient = terms.T @ (p - truth) + _PULL * (fit - _PRIOR)
-        step = np.linalg.solve((terms.T * (p * (1 - p))) @ terms + np.diag(_PULL), gradient)
-        fit -= step / max(np.abs(terms @ step).max() / 3, 1)  # a full step can overshoot
-        if np.abs(step).max() < 1e-4:
+        p = 1 / (1 + np.exp(-(terms @ fit).clip(-40, 40))[step] * odds_against)
+        gradient = terms.T @ (np.bincount(step, p, steps) - positives) + _PULL * (fit - _PRIOR)
+        curvature = (terms.T * np.bincount(step, p * (1 - p), steps)) @ terms + pull
+        change = np.linalg.solve(curvature, gradient)
+        fit -= change / max(np.abs(used @ change).max() / 3, 1)  # a full one can overshoot
+        if np.abs(change).max() < 1e-4:
             break
     return fit

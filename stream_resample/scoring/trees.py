@@ -8,6 +8,7 @@ masks combined beforehand.
 
 import collections
 import math
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any, NamedTuple
 
@@ -22,6 +23,10 @@ from stream_resample.scoring.inputs import ModelInputs
 MOST_LEAVES = 32
 _ALL_LEAVES = 2**MOST_LEAVES - 1
 _DEFAULT_LEFT, _MISSING_TYPE, _NAN_IS_MISSING = 2, 12, 8  # in LightGBM's `decision_type`
+_NEEDED_LINES = re.compile(
+    r"\n(split_feature|threshold|decision_type|left_child|right_child|leaf_value|cat_\w+)=(.*)"
+)
+_LOG_LOSSES = ("objective=binary sigmoid:1", "objective=cross_entropy")
 
 
 @struct
@@ -136,21 +141,29 @@ def no_trees(constant: float) -> Trees:
     return trees_of("", ModelInputs(np.zeros(0, np.int64), {}), constant)
 
 
-def fits_tables(booster: Any) -> bool:
-    """Whether `trees_of` can stand for a model: small trees, added up under the binary loss."""
-    dump, params = booster.dump_model(), booster.params
+def adds_constant_leaves(model: str) -> bool:
+    """Whether the log-odds are a plain sum of leaves.
+
+    `model` is `Booster.model_to_string()`, in which no setting goes by an alias.
+    """
+    lines = set(model.splitlines())
+    is_plain = lines.isdisjoint({"average_output", "is_linear=1"})
+    return is_plain and not lines.isdisjoint(_LOG_LOSSES)
+
+
+def fits_tables(model: str) -> bool:
+    """Whether `trees_of` can stand for a model."""
+    leaves = map(int, re.findall(r"^num_leaves=(\d+)", model, re.MULTILINE))
     return (
-        dump.get("objective") == "binary sigmoid:1"
-        and not dump["average_output"]
-        and not any(params.get(name) for name in ("linear_tree", "linear_trees", "zero_as_missing"))
-        and all(tree["num_leaves"] <= MOST_LEAVES for tree in dump["tree_info"])
+        adds_constant_leaves(model)
+        and "[zero_as_missing: 1]" not in model
+        and max(leaves, default=0) <= MOST_LEAVES
     )
 
 
 def _read_tree(number: int, block: str, leaves: Array) -> Iterator[tuple[int, _Split]]:
     """Fills in `leaves`, and gives each split with its feature."""
-    lines = (line.partition("=") for line in block.splitlines())
-    tree = {name: values.split() for name, _, values in lines}
+    tree = {name: values.split() for name, values in _NEEDED_LINES.findall(block)}
     # A child below zero is a leaf, at `~child`.
     children = list(zip(map(int, tree["left_child"]), map(int, tree["right_child"]), strict=True))
     in_order: list[int] = []

@@ -209,6 +209,41 @@ def test_mistakes_are_named():
         ResampledEstimator(None, LogisticRegression()).fit(X, Y)
 
 
+DRAWN = X.assign(_index=X.index, _weight=1.0, _log_odds_shift=0.0, _synthetic=False)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (("sample.parquet", "y"), "not str; read or collect"),
+        ((X.values, "y"), "X has no names"),
+        ((X.set_axis(list("aabc"), axis=1), Y), "unique column names"),
+        ((X.to_dict("records"), Y), "DictVectorizer"),
+        ((DRAWN, Y[1:]), "a label for each"),
+        ((DRAWN.assign(_weight=np.nan), Y), "no _weight"),
+        ((DRAWN.assign(_weight="one"), Y), "were changed"),
+        ((DRAWN.assign(again_log_odds_shift=0.0), Y), "same prefix"),
+    ],
+)
+def test_input_that_cannot_be_used_is_named(given, message):
+    with pytest.raises(sr.ResampleError, match=message):
+        ResampledEstimator(sr.RandomUnderSampler(seed=0), LogisticRegression()).fit(*given)
+
+
+def test_columns_are_found_by_name():
+    model = ResampledEstimator(sr.RandomUnderSampler(seed=0), BOOSTERS["lightgbm"], False).fit(X, Y)
+    wider = FUTURE.assign(id=1)[["id", *"dcba"]]
+    np.testing.assert_array_equal(model.predict_proba(wider), model.predict_proba(FUTURE))
+    with pytest.raises(sr.SettingsError, match=r"lacks: \['a'\]"):
+        model.predict(FUTURE.rename(columns={"a": "z"}))
+
+
+@pytest.mark.parametrize("estimator", [None, LogisticRegression, lightgbm.LGBMRegressor()], ids=str)
+def test_the_estimator_must_be_a_classifier(estimator):
+    with pytest.raises(sr.SettingsError, match="instance of a scikit-learn classifier"):
+        ResampledEstimator(sr.RandomUnderSampler(), estimator).fit(X, Y)
+
+
 def test_a_grid_search_reaches_both_parts():
     model = ResampledEstimator(sr.RandomUnderSampler(seed=0), LogisticRegression())
     grid = {"sampler__majority_per_minority": [0.02, 20], "estimator__C": [1e-9, 1]}
@@ -222,9 +257,10 @@ def test_scikit_learns_checks():
     failed = {result["check_name"] for result in results if result["status"] == "failed"}
     # Samplers refuse sparse matrices and bare array-likes in their own words, take any label, and
     # take a column of labels with no warning. Calibration depends on how rows are dealt to folds,
-    # and equal samplers need not have equal pickles.
+    # and equal samplers need not have equal pickles. An estimator's TypeError becomes ours.
     excused = (
         "sparse",
+        "dtype_object",
         "not_an_array",
         "regression_target",
         "y_2d",
@@ -244,12 +280,43 @@ def test_catboost_with_text():
 
 def test_a_file_sample_that_is_mostly_fraud_is_corrected_the_right_way(tmp_path):
     X.assign(y=Y).to_parquet(tmp_path / "in.parquet")
-    sampler = sr.RandomUnderSampler(majority_per_minority=0.4, seed=0)
-    resample_file(sampler, tmp_path / "in.parquet", tmp_path / "out.parquet", label="y")
-    sample = pd.read_parquet(tmp_path / "out.parquet")
-    assert sample.y.mean() > 2 / 3
-    model = ResampledEstimator(None, LogisticRegression()).fit(sample, "y")
-    check_scores(model.predict_proba(FUTURE)[:, 1], within=0.5)  # from 300 legitimate rows
+    ratios = []
+    for seed in range(12):  # some 300 legitimate rows leave one seed off by as much as a third
+        sampler = sr.RandomUnderSampler(majority_per_minority=0.4, seed=seed)
+        resample_file(sampler, tmp_path / "in.parquet", tmp_path / "out.parquet", label="y")
+        sample = pd.read_parquet(tmp_path / "out.parquet")
+        assert sample.y.mean() > 0.6
+        model = ResampledEstimator(None, LogisticRegression()).fit(sample, "y")
+        ratios.append(model.predict_proba(FUTURE)[:, 1].mean() / TRUTH.mean())
+    assert np.mean(ratios) == pytest.approx(1, abs=0.12)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("method", ["guided", "random-over", "class-weights"])
+def test_a_folder_of_parts_and_uneven_shards(method, weighted, tmp_path):
+    rows = X.assign(y=Y, w=50.0 * (1 + 2 * Y) if weighted else 1.0)
+    truth = 3 * TRUTH / (1 + 2 * TRUTH) if weighted else TRUTH
+    for part in range(3):
+        rows[part * 10_000 :][:10_000].to_parquet(tmp_path / f"in-{part}.parquet")
+        sampler = build_sampler(method, seed=0, majority_per_minority=2)
+        paths = str(tmp_path / "in-*.parquet"), f"{tmp_path}/out/"
+        resample_file(sampler, *paths, label="y", weight="w", state=tmp_path / "state")
+    parts = pd.read_parquet(tmp_path / "out").drop(columns="w")
+    # As Spark numbers the rows if one of two shards gets them all.
+    for sample in (parts, parts.assign(_index=2 * parts["_index"]), parts[len(parts) // 3 :]):
+        model = ResampledEstimator(None, LogisticRegression()).fit(sample, "y")
+        check_scores(model.predict_proba(FUTURE)[:, 1], truth)
+
+
+@pytest.mark.parametrize("first", [sr.RandomUnderSampler, sr.GuidedUnderSampler])
+@pytest.mark.parametrize("then", [sr.ClassWeights, sr.RandomOverSampler])
+def test_a_file_from_a_chain(first, then, tmp_path):
+    X.assign(y=Y).to_parquet(tmp_path / "in.parquet")
+    chain = first(majority_per_minority=6, seed=0) | then(majority_per_minority=1, seed=0)
+    resample_file(chain, tmp_path / "in.parquet", tmp_path / "out.parquet", label="y")
+    model = ResampledEstimator(None, LogisticRegression())
+    model.fit(pd.read_parquet(tmp_path / "out.parquet"), "y")
+    check_scores(model.predict_proba(FUTURE)[:, 1])
 
 
 def test_words_serve_as_labels_in_validation_sets_and_class_weights():

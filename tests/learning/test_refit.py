@@ -12,7 +12,7 @@ import xgboost
 from river import checks, compose
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, log_loss
 
 import stream_resample as sr
 from stream_resample import RefitClassifier
@@ -29,10 +29,10 @@ def stream(count, log_odds=lambda X, t: 2.5 * X.a):
     return X, rng.random(count) < truth, truth
 
 
-def in_chunks(model, X, y, size=1000):
+def in_chunks(model, X, y, size=1000, label=True):
     scores = []
     for start in range(0, len(y), size):
-        scores.append(model.predict_proba_many(X[start : start + size])[True])
+        scores.append(model.predict_proba_many(X[start : start + size])[label])
         model.learn_many(X[start : start + size], y[start : start + size])
     return np.concatenate(scores)
 
@@ -100,6 +100,33 @@ def test_cuts_and_saves_change_nothing(sampler):
     pd.testing.assert_frame_equal(single.predict_proba_many(X), whole.predict_proba_many(X))
 
 
+@pytest.mark.parametrize("strength", [0.7, 2])
+def test_the_first_frauds_give_scores_near_the_rate(strength):
+    expected = true = loss = loss_of_the_rate = 0.0
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(3000, 8))
+        truth = expit(strength * X[:, 0] - 4.2 - strength**2 / 2)
+        y = rng.random(len(X)) < truth
+        scores = in_chunks(RefitClassifier(), X, y, 100)[1000:]  # frauds 15 to 45, or so
+        expected, true = expected + scores.sum(), true + truth[1000:].sum()
+        loss += log_loss(y[1000:], scores)
+        loss_of_the_rate += log_loss(y[1000:], np.full(2000, truth.mean()))
+    assert expected / true == pytest.approx(1, abs=0.12)
+    assert loss < 1.1 * loss_of_the_rate
+
+
+def test_a_linear_estimator_does_not_depend_on_units():
+    X, y, truth = stream(30_000)
+    X = X.assign(a=X.a / 1e5, b=X.b * 1e6 + 1e9)
+    X.loc[np.flatnonzero(y)[3], "a"] = 1e12
+    model = RefitClassifier(estimator=LogisticRegression(), growth=0.4)
+    check_scores(in_chunks(model, X, y), y, truth, 0.75)
+    assert model.predict_many(X[:300]).tolist() == [
+        model.predict_one(x) for x in X[:300].to_dict("records")
+    ]
+
+
 def test_state_stops_growing():
     X, y, _ = stream(60_000)
     model, sizes = RefitClassifier(sr.RandomUnderSampler(seed=1), size=300, growth=0.5), []
@@ -121,11 +148,12 @@ def test_any_labels_in_any_order():
     labels = np.where(y, "fraud", "fine").astype(object)
     labels[0], labels[5000], labels[6000] = "fraud", "frod", " Fine"
     model = RefitClassifier(growth=0.4)
-    model.learn_many(X[:22_500], labels[:22_500])
+    model.learn_many(X[:10_000], labels[:10_000])
+    risks = in_chunks(model, X[10_000:], labels[10_000:], label="fraud")
+    check_scores(risks, y[10_000:], truth[10_000:], 0.75)
     scores = model.predict_proba_many(X)
     assert list(scores) == ["fraud", "fine", "frod"]
     np.testing.assert_allclose(scores.sum(axis=1), 1)
-    check_scores(scores["fraud"].to_numpy(), y, truth, 0.75)
 
 
 def test_weights_count():
@@ -145,11 +173,20 @@ def test_a_bad_event_changes_nothing():
         model.learn_many([{"a": 1.0}, {"a": "oops"}], ["new", True])
     with pytest.raises(sr.BadEventError, match="weight"):
         model.learn_one({"a": 1.0}, True, -1)
+    with pytest.raises(sr.BadEventError, match="must be a dict"):
+        model.learn_one([1.0], True)
     assert model.dumps() == before
 
 
 def test_mistakes_are_named():
-    for options in ({"size": 0}, {"growth": 0}, {"sampler": "guided"}, {"estimator": "xgboost"}):
+    for options in (
+        {"size": 0},
+        {"size": 10**30},
+        {"growth": 0},
+        {"growth": 1e300},
+        {"sampler": "guided"},
+        {"estimator": "xgboost"},
+    ):
         with pytest.raises(sr.SettingsError, match=next(iter(options))):
             RefitClassifier(**options)
     with pytest.raises(sr.SavedStateError, match="use pickle"):

@@ -37,13 +37,22 @@ def trained(rows, truth, **settings):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"num_leaves": 2}, {"num_leaves": 32}, {"extra_trees": True}, {"min_gain_to_split": 1e9}],
+    [
+        {"num_leaves": 2},
+        {"num_leaves": 32},
+        {"extra_trees": True},
+        {"min_gain_to_split": 1e9},
+        {"boosting": "dart"},
+        {"use_missing": False},
+        {"zero_as_missing": "false"},
+        {"max_cat_to_onehot": 1000},
+    ],
     ids=str,
 )
 def test_scores_equal_lightgbms(settings):
     rng = np.random.default_rng(0)
     inputs, booster = trained(*raw_rows(rng, 4000), **settings)
-    assert fits_tables(booster)
+    assert fits_tables(booster.model_to_string())
     trees = trees_of(booster.model_to_string(), inputs, 0.5)
     rows, _ = raw_rows(rng, 4000)
     # Values that training never saw in a field, and values that lie on a threshold.
@@ -65,10 +74,19 @@ def test_scores_equal_lightgbms(settings):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"num_leaves": 33}, {"linear_tree": True}, {"zero_as_missing": True}], ids=str
+    "settings",
+    [
+        {"num_leaves": 33},
+        {"linear_trees": True},
+        {"zero_as_missing": True},
+        {"sigmoid": 1.5},
+        {"boost": "random_forest", "feature_fraction": 0.5},
+    ],
+    ids=str,
 )
 def test_other_models_are_recognised(settings):
-    assert not fits_tables(trained(*raw_rows(np.random.default_rng(0), 4000), **settings)[1])
+    _, booster = trained(*raw_rows(np.random.default_rng(0), 4000), **settings)
+    assert not fits_tables(booster.model_to_string())
 
 
 def test_saved_trees_must_fit():

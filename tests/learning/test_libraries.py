@@ -1,0 +1,172 @@
+"""Settings of LightGBM, XGBoost, CatBoost and scikit-learn that change what their scores mean."""
+
+import catboost
+import lightgbm
+import numpy as np
+import pytest
+import sklearn
+import xgboost
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import stream_resample as sr
+
+from .test_estimator import BOOSTERS, FUTURE, FUTURE_Y, X, Y, check_scores
+
+VALIDATION = [(FUTURE, FUTURE_Y)]
+
+
+def booster(name, **settings):
+    return clone(BOOSTERS[name]).set_params(**settings)
+
+
+def fitted(estimator, calibrate=True, rows=X, labels=Y, **params):
+    sampler = sr.RandomUnderSampler(majority_per_minority=5, seed=0)
+    return sr.ResampledEstimator(sampler, estimator, calibrate).fit(rows, labels, **params)
+
+
+def risks(model):
+    return model.predict_proba(FUTURE)[:, 1]
+
+
+def logistic_loss(y, margins):
+    p = expit(margins)
+    return p - y, p * (1 - p)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("lightgbm", {"boosting_type": "dart"}),
+        ("lightgbm", {"sigmoid": 3}),
+        ("lightgbm", {"objective": logistic_loss}),
+        ("lightgbm", {"objective": "multiclass", "num_class": 2}),
+        ("xgboost", {"base_score": 0.5}),
+        ("xgboost", {"objective": logistic_loss}),
+        ("xgboost", {"objective": "binary:logitraw"}),
+        ("xgboost", {"objective": "multi:softprob", "num_class": 2}),
+        ("catboost", {"boost_from_average": True}),
+        ("catboost", {"loss_function": "MultiClass"}),
+    ],
+)
+def test_the_shift_is_undone_under_any_form_of_the_log_loss(name, settings):
+    check_scores(risks(fitted(booster(name, **settings), calibrate=False)))
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        booster("lightgbm", boosting_type="rf", subsample=0.6, subsample_freq=1),
+        booster("lightgbm", boost="random_forest", colsample_bytree=0.8),
+        booster("lightgbm", is_unbalance=True),
+        booster("lightgbm", class_weight="balanced"),
+        booster("xgboost", scale_pos_weight=20),
+        xgboost.XGBRFClassifier(n_estimators=10, n_jobs=1),
+        booster("catboost", class_weights={0: 1, 1: 20}),
+    ],
+    ids=["rf", "rf by an alias", "unbalance", "balanced", "positive weight", "XGBRF", "weights"],
+)
+def test_forests_and_class_weights_are_calibrated(estimator):
+    check_scores(risks(fitted(estimator)))
+
+
+def test_a_limit_on_the_step_is_kept_under_its_alias():
+    model = fitted(booster("lightgbm", max_leaf_output=0.5), calibrate=False)
+    assert "[max_delta_step: 0.5]" in model.estimator_.booster_.model_to_string()
+
+
+def test_training_that_continues_keeps_the_correction():
+    earlier = booster("lightgbm", n_estimators=5).fit(X, Y)
+    check_scores(risks(fitted(booster("lightgbm"), calibrate=False, init_model=earlier)))
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("last", [BOOSTERS["lightgbm"], LogisticRegression()], ids=type)
+def test_nested_pipelines_and_metadata_routing(last, routing):
+    def scores(estimator):
+        model = sr.ResampledEstimator(sr.SoftNearMiss(seed=0), estimator, calibrate=False)
+        return risks(model.fit(X, Y))
+
+    expected = scores(make_pipeline(StandardScaler(), last))
+    with sklearn.config_context(enable_metadata_routing=routing):
+        nested = scores(make_pipeline(StandardScaler(), make_pipeline(last)))
+    np.testing.assert_allclose(nested, expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*eval_set")
+@pytest.mark.parametrize(
+    ("estimator", "params", "losses"),
+    [
+        (
+            Pipeline([("trees", BOOSTERS["lightgbm"])]),
+            {"trees__eval_set": VALIDATION},
+            lambda model: model[-1].evals_result_["valid_0"]["binary_logloss"],
+        ),
+        (
+            BOOSTERS["xgboost"],
+            {"eval_set": VALIDATION, "verbose": False},
+            lambda model: model.evals_result()["validation_0"]["logloss"],
+        ),
+        *(
+            (
+                BOOSTERS["catboost"],
+                {"eval_set": given, "use_best_model": False},
+                lambda model: model.get_evals_result()["validation"]["Logloss"],
+            )
+            for given in (VALIDATION[0], catboost.Pool(FUTURE, FUTURE_Y))
+        ),
+    ],
+    ids=["lightgbm in a pipeline", "xgboost", "catboost", "catboost's pool"],
+)
+def test_validation_sees_the_real_odds(estimator, params, losses):
+    model = fitted(estimator, calibrate=False, **params)
+    assert losses(model.estimator_)[-1] == pytest.approx(log_loss(FUTURE_Y, risks(model)), rel=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*eval_set")
+@pytest.mark.parametrize(
+    ("estimator", "params"),
+    [
+        (booster("lightgbm", sigmoid=2, early_stopping_round=3), {"eval_set": VALIDATION}),
+        (booster("catboost", loss_function="MultiClass"), {"eval_set": VALIDATION}),
+        pytest.param(
+            HistGradientBoostingClassifier(early_stopping=True, n_iter_no_change=2),
+            {"X_val": FUTURE, "y_val": FUTURE_Y},
+            marks=pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="no X_val"),
+        ),
+    ],
+    ids=["lightgbm", "catboost", "histogram"],
+)
+def test_a_model_that_is_trained_with_weights_does_not_stop_too_early(estimator, params):
+    check_scores(risks(fitted(estimator, calibrate=False, **params)), within=0.35)
+
+
+def test_an_export_that_stopped_early_has_only_its_best_trees():
+    estimator = booster("xgboost", n_estimators=100, early_stopping_rounds=5)
+    model = fitted(estimator, eval_set=VALIDATION, verbose=False)
+    served = model.export().get_booster().predict(xgboost.DMatrix(FUTURE))
+    np.testing.assert_allclose(served, risks(model), atol=2e-5)
+
+
+def test_catboost_with_text_in_a_pipeline_and_in_validation():
+    rows, future = (part.assign(sign=np.where(part.a > 0, "up", "down")) for part in (X, FUTURE))
+    words = np.array(["fine", "fraud"])
+    trees = booster("catboost", cat_features=["sign"], class_weights={"fine": 1, "fraud": 2})
+    validation = {"trees__eval_set": (future, words[FUTURE_Y])}
+    model = fitted(Pipeline([("trees", trees)]), True, rows, words[Y], **validation)
+    check_scores(model.predict_proba(future)[:, 1])
+
+
+def test_a_librarys_error_becomes_ours():
+    with pytest.raises(sr.ResampleError, match=r"LGBMClassifier cannot be trained.*pandas dtypes"):
+        fitted(lightgbm.LGBMClassifier(), rows=X.assign(shop="web"))
+    with pytest.raises(sr.ResampleError, match="XGBClassifier cannot be trained") as raised:
+        fitted(booster("xgboost", objective="nonsense"))
+    assert "Stack trace" not in str(raised.value)
+    with pytest.raises(sr.SettingsError, match="init_score cannot be given"):
+        fitted(BOOSTERS["lightgbm"], init_score=0.0 * Y)
