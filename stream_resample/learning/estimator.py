@@ -104,8 +104,8 @@ class ResampledEstimator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  #
         self._columns = getattr(_frame_of(sample.X), "columns", [])
         params = {name: self._coded(name.split("__")[-1], value) for name, value in params.items()}
         model = self._fitted(sample, params)
-        log_odds = model.log_odds(sample.X)
-        if (log_odds == log_odds[0]).all():
+        few = rows_of(sample.X, np.arange(0, len(sample.codes), len(sample.codes) // 100 + 1))
+        if not any(np.ptp(model.log_odds(rows), axis=0).any() for rows in (few, sample.X)):
             raise ResampleError(
                 f"the model grew no trees on the {len(sample.codes):,} rows of the sample, so it "
                 "would give every event one score; keep more rows, or allow smaller leaves"
