@@ -18,7 +18,7 @@ from stream_resample.spelling import canonical_label
 from .job import Job
 
 # What a shard gets at least, unless `shards` is given.
-MINORITY_PER_SHARD, ROWS_PER_SHARD = 1_000, 1_000_000
+MINORITY_PER_SHARD, ROWS_PER_SHARD = 500, 1_000_000
 _MOST_SHARDS = 4096
 _MOST_SPELLINGS = 10 * MAX_CLASSES
 # A shard with so many minority events, and so many times its majority's, is none of chance.

@@ -15,19 +15,29 @@ from pyspark.sql import SparkSession
 
 from stream_resample.selection.order import LabelOrder
 
-from .cache_files import CacheFiles, used_cache_files
+from .cache_files import CacheFiles, install_cache_files, used_cache_files
 from .job import Job
 
-_ROWS, _MIX = 2_000, 10
+_ROWS, _MIX = 2_000, 100
+_CHUNKS = 20  # some kernels first run when a stream is well under way
+
+_from_earlier_calls: CacheFiles = {}  # as the next task may go to an executor that is new
 
 
 def compiled_by_one_task(session: SparkSession, job: Job) -> CacheFiles:
-    task = session.range(1, numPartitions=1).mapInArrow(functools.partial(_run, job), "code binary")
-    return msgspec.msgpack.decode(task.collect()[0][0], type=CacheFiles)
+    run = functools.partial(_run, job, _from_earlier_calls)
+    [[code]] = session.range(1, numPartitions=1).mapInArrow(run, "code binary").collect()
+    files: CacheFiles = msgspec.msgpack.decode(code)
+    for source, contents in files.items():
+        _from_earlier_calls.setdefault(source, {}).update(contents)
+    return files
 
 
-def _run(job: Job, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _run(
+    job: Job, known: CacheFiles, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
     for _ in batches:
+        install_cache_files(known)
         rehearse(job)
         yield pa.record_batch({"code": [msgspec.msgpack.encode(used_cache_files())]})
 
@@ -39,12 +49,13 @@ def rehearse(job: Job) -> None:
     labels = [common if row % _MIX else rare for row in range(_ROWS)]
     features = {str(name): pa.float64() for name in sampler.field_choice.names}
     features |= {n: f.type for n, f in job.layout.fields.items() if n != job.label}
-    columns = {name: _numbers(kind, generator) for name, kind in features.items()}
     LabelOrder(sampler).add(labels)
     sampler.trust_counts(common)
     if sampler.needs_sizes:
-        sampler.trust_sizes({common: _ROWS})
-    sampler.resample_many(pa.table(columns), labels)
+        sampler.trust_sizes({common: _ROWS * _CHUNKS})
+    for _ in range(_CHUNKS):
+        columns = {name: _numbers(kind, generator) for name, kind in features.items()}
+        sampler.resample_many(pa.table(columns), labels)
     sampler.restore(sampler.snapshot())
     sampler.flush()
 

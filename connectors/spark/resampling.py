@@ -15,11 +15,13 @@ from stream_resample.errors import SettingsError
 from stream_resample.samplers.base import Sampler
 
 from .batch import resample_batch
-from .census import MINORITY_PER_SHARD, Census, take_census
+from .census import Census, take_census
 from .compiling import compiled_by_one_task
 from .job import Job
 from .layout import Layout, numbered
 from .stream import resample_stream
+
+_FEW_MINORITY = 50  # in a shard; the mix starts to drift at about half as many
 
 
 def resample(
@@ -91,7 +93,7 @@ def _check_census(job: Job, census: Census) -> None:
     if job.template.needs_sizes:
         job.sampler(0).trust_sizes(census.sizes)  # raises here what each task would
     shards = len(census.parts)
-    if shards > 1 and census.minority_size < shards * MINORITY_PER_SHARD / 10:
+    if shards > 1 and census.minority_size < shards * _FEW_MINORITY:
         warnings.warn(
             f"each of {shards:,} shards has about {census.minority_size / shards:.0f} minority "
             "events, too few to learn from or to hold a mix; leave shards out to have it chosen",

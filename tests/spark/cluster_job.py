@@ -17,8 +17,8 @@ from stream_resample.connectors.spark import resample
 from .frames import KEYS, Stream
 from .session import start
 
-SAMPLER, SHARDS = sr.SoftNearMiss(seed=3), 4
-ROWS_PER_FILE = 7500
+SAMPLER, SHARDS = sr.SoftNearMiss(seed=3), 3
+ROWS_PER_FILE = 45_000  # so that each shard runs all the kernels of a long stream
 
 
 def stalling(note, shard, from_id):

@@ -152,8 +152,8 @@ def test_a_sampler_with_no_seed_gives_one_sample_each_time_that_spark_computes_i
 
 def test_size_is_for_the_whole_frame(frame):
     given, frauds = frame(PAYMENTS), pc.sum(PAYMENTS["fraud"]).as_py()
-    with pytest.warns(UserWarning, match="each of 7 shards has about 5. minority events"):
-        sample = resample(given, sr.SoftNearMiss(size=2000, seed=1), **KEYS, shards=7).toArrow()
+    with pytest.warns(UserWarning, match="each of 9 shards has about 40 minority events"):
+        sample = resample(given, sr.SoftNearMiss(size=2000, seed=1), **KEYS, shards=9).toArrow()
     assert 1980 <= len(sample) <= 2000
     assert pc.sum(sample["fraud"]).as_py() == frauds
     with pytest.raises(SettingsError, match=f"the minority alone has {frauds}"):

@@ -1,12 +1,14 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from pyspark.errors import StreamingQueryException
 from river import naive_bayes
 
 import stream_resample as sr
 from stream_resample.connectors.spark import resample
+from stream_resample.connectors.spark.state import State
 from stream_resample.errors import SettingsError
 
 from .frames import (
@@ -43,7 +45,7 @@ def test_a_stream_that_restarts_gives_the_batchs_rows_bit_for_bit(spark, stream,
     sample = stream.run(sampler)
     real = sample.filter(~pc.field("_synthetic"))
     assert_same_rows(real.select(table.column_names), table[:-30])  # the rest is held
-    assert_same_rows(sample, pa.parquet.read_table(tmp_path / "whole")[: len(sample)])
+    assert_same_rows(sample, pq.read_table(tmp_path / "whole")[: len(sample)])
 
 
 def test_other_settings_are_refused_and_new_columns_are_not(spark, stream):
@@ -52,8 +54,7 @@ def test_other_settings_are_refused_and_new_columns_are_not(spark, stream):
     stream.add(table[:400])
     stream.run(sampler, shards=2)
     # This row goes to a shard that has no state to compare with.
-    newcomer = 400 + int(np.argmax(shards_of(spark, 900, 50)[400:].to_numpy() > 1))
-    assert newcomer == 400
+    assert shards_of(spark, 401, 50)[400].as_py() > 1
     stream.add(table[400:401])
     with pytest.raises(StreamingQueryException, match="has shards=2, and this query has 50"):
         stream.run(sampler, shards=50)
@@ -83,6 +84,12 @@ def test_a_micro_batch_is_sorted_as_spark_sorts(spark, stream):
     options = {"label": "fraud", "order_by": ["at", "country"]}
     whole = resample(spark.read.parquet(stream.source), sr.ClassWeights(), **options)
     assert_same_rows(stream.run(sr.ClassWeights(), **options), whole.toArrow())
+
+
+def test_a_column_cannot_change_its_type_under_held_rows():
+    saved = State({}, {"id": "int", "gone": "date"}).to_bytes()
+    with pytest.raises(SettingsError, match="column 'id' as int, and this query has bigint"):
+        State({}, {"id": "bigint"}).carried_on(saved)
 
 
 def test_size_is_refused(spark):
