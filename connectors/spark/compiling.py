@@ -52,7 +52,7 @@ def rehearse(job: Job) -> None:
     LabelOrder(sampler).add(labels)
     sampler.trust_counts(common)
     if sampler.needs_sizes:
-        sampler.trust_sizes({common: _ROWS * _CHUNKS})
+        sampler.trust_sizes({common: _ROWS * _CHUNKS, rare: 0})
     for _ in range(_CHUNKS):
         columns = {name: _numbers(kind, generator) for name, kind in features.items()}
         sampler.resample_many(pa.table(columns), labels)
