@@ -39,6 +39,8 @@ def take_census(rows: DataFrame, job: Job, shards: int | None) -> Census:
     labels, counts = _count(rows, job, shards or _MOST_SHARDS)
     unlabelled, counts = int(counts[UNLABELLED].sum()), counts[:UNLABELLED]
     policy, sizes = RolePolicy(job.template.minority), counts.sum(axis=1)
+    if unlabelled and not sizes.sum():
+        raise SettingsError(f"none of the {unlabelled:,} rows has a label in {job.label!r}")
     policy.check_both_sides(labels.names, sizes, unlabelled)
     policy.check_minority(labels.names, sizes, 1)
     protected = policy.protected(labels, sizes)

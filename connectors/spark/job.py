@@ -81,6 +81,8 @@ class Job:
         self._check_names()
         self._check_types()
         self._check_default_label()
+        if self.layout.is_sample and self.weight not in (None, f"{self.layout.prefix}weight"):
+            raise SettingsError("the frame is a sample, with its own weights; leave weight out")
         roles, fields = self.roles, self.layout.fields
         usable = [name for name in fields.keys() - self.unusable if roles.is_read(name, fields)]
         if roles.reads_features and not usable:

@@ -46,11 +46,15 @@ class Field(NamedTuple):
 class Layout:
     def __init__(self, schema: types.StructType, prefix: str) -> None:
         added = [prefix + name for name in ADDED_COLUMNS]
-        _check_names(schema.names, added)
+        fresh = list(map(types.StructField, added, _ADDED_TYPES))
+        # A sample that is sampled again has its added columns brought up to date.
+        given = [(field.name, field.dataType) for field in schema if field.nullable]
+        self.is_sample = all((field.name, field.dataType) in given for field in fresh)
+        _check_names(schema.names, [] if self.is_sample else added)
         self.prefix = prefix
         self.input = schema
-        self.added = types.StructType(list(map(types.StructField, added, _ADDED_TYPES)))
-        self.arrow = pa.schema(map(_arrow_field, schema.toNullable()))
+        self.added = types.StructType([] if self.is_sample else fresh)
+        self.arrow = pa.schema(map(_arrow_field, schema))
         self._bundles = _bundles(self.arrow)
         fields = list(_fields(schema, self.arrow, (), ()))
         # A column called "a.b" hides the field b of a struct a.
@@ -127,9 +131,12 @@ def _check_names(names: list[str], added: list[str]) -> None:
 
 
 def _arrow_field(field: types.StructField) -> pa.Field:
+    """Nullable throughout: Spark puts nulls in the fields of a null struct."""
+    alone = types.StructType([field])
     try:
-        return to_arrow_schema(types.StructType([field]), **_ARROW_OPTIONS).field(0)
-    except PySparkException as error:
+        to_arrow_schema(alone, **_ARROW_OPTIONS)  # as Spark will, for the output
+        return to_arrow_schema(alone.toNullable(), **_ARROW_OPTIONS).field(0)
+    except (PySparkException, ValueError) as error:
         raise SettingsError(
             f"column {field.name!r} is of type {field.dataType.simpleString()}, which Spark "
             "cannot pass to Python; cast it or drop it"

@@ -93,7 +93,10 @@ def _check_census(job: Job, census: Census) -> None:
     if job.template.needs_sizes:
         job.sampler(0).trust_sizes(census.sizes)  # raises here what each task would
     shards = len(census.parts)
-    if shards > 1 and census.minority_size < shards * _FEW_MINORITY:
+    if len(census.sizes) == 1:
+        [only] = census.sizes
+        warnings.warn(f"every label is {only!r}, so there is no minority to keep", stacklevel=3)
+    elif shards > 1 and census.minority_size < shards * _FEW_MINORITY:
         warnings.warn(
             f"each of {shards:,} shards has about {census.minority_size / shards:.0f} minority "
             "events, too few to learn from or to hold a mix; leave shards out to have it chosen",

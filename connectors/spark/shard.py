@@ -16,6 +16,7 @@ from stream_resample.samplers.base import Sampler
 from ..files.chunk import BadRow, Chunk, Format, ReadOptions
 from ..files.edits import Edits, edited_column
 from ..files.events import EventReader
+from ..files.roles import Roles
 from ..files.rows import Events, Rows
 from ..files.run import Run
 from ..files.tables import columns_of, conform
@@ -40,7 +41,7 @@ def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]
 def read(job: Job, shard: int, tables: Iterable[pa.Table], features: bool = True) -> EventReader:
     """`tables` are the shard's rows, in order."""
     roles = job.roles if features else dataclasses.replace(job.roles, reads_features=False)
-    source = _Tables(job, shard, tables)
+    source = _Tables(job, shard, tables, roles)
     return EventReader(source, roles, ReadOptions(), source.refuse)
 
 
@@ -68,8 +69,11 @@ class _Tables:
     format: Format = "parquet"
     only: Collection[str] | None = None
 
-    def __init__(self, job: Job, shard: int, tables: Iterable[pa.Table]) -> None:
+    def __init__(self, job: Job, shard: int, tables: Iterable[pa.Table], roles: Roles) -> None:
         self._job, self._shard, self._tables = job, shard, tables
+        fields = job.layout.fields
+        used = (n for n in fields if n in (job.label, job.weight) or roles.is_read(n, fields))
+        self._texts = [name for name in used if pa.types.is_string(fields[name].type)]
         self._latest, self._start = job.layout.arrow.empty_table(), 0
 
     def chunks(self) -> Iterator[Chunk]:
@@ -78,7 +82,19 @@ class _Tables:
             self._start += len(self._latest)
             self._latest = rows = table.combine_chunks()
             flat = pa.table({name: field.cells(rows) for name, field in fields.items()})
+            for name in self._texts:
+                self._check_text(name, flat[name])
             yield Chunk(self._start + np.arange(len(rows)), rows, nested=unusable, fields=flat)
+
+    def _check_text(self, name: str, cells: pa.ChunkedArray) -> None:
+        """Spark lets a string hold any bytes."""
+        try:
+            cells.validate(full=True)
+        except pa.ArrowInvalid:
+            texts = enumerate(cells.cast(pa.binary()).fill_null(b"").to_pylist())
+            row = next(row for row, text in texts if text.decode(errors="ignore").encode() != text)
+            cause = f"column {name!r} is not UTF-8; pass it through make_valid_utf8, or ignore it"
+            self.refuse(BadRow(self._start + row, cause, ""))
 
     def share_read(self) -> None:
         return None
@@ -90,7 +106,8 @@ class _Tables:
             row, fields = self._latest.slice(place, 1), self._job.layout.fields
             keys = (f"{n}={fields[n].cells(row).cast(pa.string())[0]}" for n in self._job.order_by)
             where = f", the row with {', '.join(keys)}"
-        raise ResampleError(f"shard {self._shard}{where}: {bad.cause}")
+        cause = bad.cause.replace("field 'weight'", f"field {self._job.weight or 'weight'!r}", 1)
+        raise ResampleError(f"shard {self._shard}{where}: {cause}")
 
 
 class _Output:
@@ -111,7 +128,9 @@ class _Output:
             if own := {n: new for n, new in edits.items() if layout.fields[n].names[0] == name}:
                 edited = edited_column(name, column, own, self._reader.columns)
                 columns[name] = edited if edited.type == column.type else edited.cast(column.type)
-        index = pc.add(pc.multiply(added.column(0), self._job.shards), self._shard)
+        index = added.column(0)
+        if not layout.is_sample:
+            index = pc.add(pc.multiply(index, self._job.shards), self._shard)
         columns |= columns_of(added) | {added.column_names[0]: index}
         self._batches += pa.table(columns).to_batches()
 

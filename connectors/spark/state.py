@@ -12,6 +12,7 @@ from stream_resample import storage
 from stream_resample.errors import SavedStateError, SettingsError
 from stream_resample.pipeline.saved import header
 from stream_resample.samplers.base import Sampler
+from stream_resample.selection.order import LabelOrder
 
 from ..files.events import EventReader
 from .job import Job
@@ -23,11 +24,13 @@ class State:
     types: dict[str, str]
     sampler: bytes = b""
     reading: dict[str, Any] | None = None
+    labels: dict[str, Any] | None = None
 
     @classmethod
     def new(cls, job: Job) -> State:
         options = ("label", "weight", "default_label", "order_by", "shard_by", "shards")
         settings = {"sampler": repr(job.template)} | {n: repr(getattr(job, n)) for n in options}
+        settings["prefix"] = repr(job.layout.prefix)
         return cls(settings, {f.name: f.dataType.simpleString() for f in job.layout.input})
 
     def carried_on(self, saved: bytes) -> State:
@@ -42,6 +45,12 @@ class State:
                     f"the checkpoint has {what.format(name)}{before[name]}, and this query has "
                     f"{now[name]}; change that back, or start with a new checkpointLocation"
                 )
+        spellings = {name.lower(): name for name in old.types.keys() - self.types.keys()}
+        for name in (n for n in self.types.keys() - old.types.keys() if n.lower() in spellings):
+            raise SettingsError(
+                f"the checkpoint has the column {spellings[name.lower()]!r}, and this query has "
+                f"{name!r}; rename it back, or start with a new checkpointLocation"
+            )
         return dataclasses.replace(old, types=old.types | self.types)
 
     def to_bytes(self) -> bytes:
@@ -53,8 +62,14 @@ class State:
         reader.restore(self.reading)
         return storage.loads(self.sampler) if _is_storable(fresh) else pickle.loads(self.sampler)
 
-    def capture(self, sampler: Sampler, reader: EventReader) -> None:
-        self.reading = reader.capture()
+    def labels_so_far(self, job: Job) -> LabelOrder:
+        order = LabelOrder(job.template)
+        if self.labels is not None:
+            order.restore(self.labels)
+        return order
+
+    def capture(self, sampler: Sampler, reader: EventReader, labels: LabelOrder) -> None:
+        self.reading, self.labels = reader.capture(), labels.capture()
         dumps = storage.dumps if _is_storable(sampler.clone()) else cloudpickle.dumps
         self.sampler = dumps(sampler)
 

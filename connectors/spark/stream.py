@@ -6,6 +6,7 @@ move timestamps. So rows cross that step as parcels of Arrow bytes, which pandas
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -17,6 +18,9 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, types
 from pyspark.sql.streaming.state import GroupState, GroupStateTimeout
 
+from stream_resample.selection.order import LabelOrder
+
+from ..files.interleaving import interleaved
 from .cache_files import install_cache_files
 from .job import Job
 from .shard import gathered, read, sampled
@@ -24,6 +28,7 @@ from .state import State
 
 _WARDEN = -1  # a group in every micro-batch, so that changed settings cannot slip past new shards
 _ROWS_PER_CHUNK = 2**15
+_FEWEST_LABELS = 5  # fewer may all be fraud by chance
 
 
 def resample_stream(rows: DataFrame, job: Job) -> DataFrame:
@@ -68,11 +73,23 @@ def _sample_shard(
         state = state.carried_on(group.get[0])
     if shard != _WARDEN:
         install_cache_files(job.compiled)
-        reader = read(job, shard, _in_order(job, parcels))
-        sampler = state.restore(job.sampler(shard), reader)
-        for batch in sampled(job, shard, sampler, reader, reader, flush=False):
+        tables = list(_in_order(job, parcels))
+        order, so_far = LabelOrder(job.template), state.labels_so_far(job)
+        for events in read(job, shard, tables, features=False):
+            order.add(events.labels)
+            so_far.add(events.labels)
+        # The sampler would wait for more evidence, while the checkpoint passed the rows for good.
+        if so_far.sizes.sum() >= _FEWEST_LABELS:
+            so_far.policy.check_both_sides(so_far.labels.names, so_far.sizes, so_far.unlabelled)
+        reader = read(job, shard, tables)
+        sampler, chunks = state.restore(job.sampler(shard), reader), iter(reader)
+        if order.is_grouped:
+            again = read(job, shard, tables)
+            again.restore(copy.deepcopy(reader.capture()))
+            chunks = interleaved(reader, again, order)
+        for batch in sampled(job, shard, sampler, reader, chunks, flush=False):
             yield pd.DataFrame({"parcel": [_parcel(batch)]})
-        state.capture(sampler, reader)
+        state.capture(sampler, reader, so_far)
     group.update((state.to_bytes(),))
 
 

@@ -56,7 +56,7 @@ def with_awkward_columns(table):
 
 
 def replaced(table, name, values):
-    return table.set_column(table.column_names.index(name), name, pa.array(values))
+    return table.set_column(table.column_names.index(name), name, pa.chunked_array([values]))
 
 
 def write(table, folder, files=1, name="part"):

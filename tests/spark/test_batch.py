@@ -153,8 +153,8 @@ def test_a_sampler_with_no_seed_gives_one_sample_each_time_that_spark_computes_i
 def test_size_is_for_the_whole_frame(frame):
     given, frauds = frame(PAYMENTS), pc.sum(PAYMENTS["fraud"]).as_py()
     with pytest.warns(UserWarning, match="each of 9 shards has about 40 minority events"):
-        sample = resample(given, sr.SoftNearMiss(size=2000, seed=1), **KEYS, shards=9).toArrow()
-    assert 1980 <= len(sample) <= 2000
+        sample = resample(given, sr.SoftNearMiss(size=1500, seed=1), **KEYS, shards=9).toArrow()
+    assert 1485 <= len(sample) <= 1500
     assert pc.sum(sample["fraud"]).as_py() == frauds
     with pytest.raises(SettingsError, match=f"the minority alone has {frauds}"):
         resample(given, sr.SoftNearMiss(size=frauds - 1), **KEYS)
@@ -208,9 +208,28 @@ def test_an_empty_frame_gives_an_empty_sample(frame):
     assert sample.collect() == []
 
 
+def test_a_sample_of_a_sample_stands_for_the_first_frame(frame):
+    first = resample(frame(PAYMENTS), sr.RandomUnderSampler(keep=0.5, seed=1), **KEYS)
+    second = resample(first, sr.RandomUnderSampler(keep=0.25, seed=2), **KEYS, shards=2).toArrow()
+    assert second.column_names == first.columns
+    assert second["_index"].to_pylist() == second["id"].to_pylist()
+    assert pc.max(second["_weight"]).as_py() == 8
+
+
+def test_a_frame_of_one_class_gets_a_warning(frame):
+    with pytest.warns(UserWarning, match="every label is 0"):
+        resample(frame(PAYMENTS).where("fraud = 0"), sr.RandomUnderSampler(), **KEYS)
+
+
+def test_text_that_is_not_utf8_is_named(frame):
+    given = frame(PAYMENTS).withColumn("note", sql.expr("if(id = 7, string(X'ff41'), 'fine')"))
+    with pytest.raises(PythonException, match="the row with id=7: column 'note' is not UTF-8"):
+        resample(given, sr.SoftNearMiss(), **KEYS).collect()
+
+
 def test_a_bad_row_is_named_by_its_key(frame):
     table = PAYMENTS.append_column("cost", pa.array(np.where(np.arange(12_000) == 77, -1.0, 1.0)))
-    with pytest.raises(PythonException, match=r"the row with id=77: field 'weight': -1.0 is not"):
+    with pytest.raises(PythonException, match=r"the row with id=77: field 'cost': -1.0 is not"):
         resample(frame(table), sr.RandomUnderSampler(), **KEYS, weight="cost").collect()
 
 
@@ -219,6 +238,7 @@ def test_a_bad_row_is_named_by_its_key(frame):
     [
         ("if(id % 50 = 0, 1, NULL)", None, "default_label=0"),
         ("if(id % 50 = 0, 'fraud', 'fine')", "fraudd", "did you mean 'fraud'"),
+        ("int(NULL)", None, "none of the 2,000 rows has a label"),
         ("id / 7", None, "is it a continuous column"),
     ],
 )
@@ -245,6 +265,7 @@ def test_labels_that_do_not_fit_are_refused_by_the_call(spark, label, minority, 
         (["current_date() AS day"], {"weight": "day"}, "weight cannot be 'day'"),
         (["array(id) AS ids"], {"sampler": sr.SMOTE(ignore="id")}, "no column can enter"),
         (["1 AS _Weight"], {}, "already has a column '_Weight'"),
+        (["array() AS none"], {}, "'none' is of type array<void>"),
         (["1 AS id"], {}, "two columns are called 'id'"),
         (["INTERVAL 1 MONTH AS term"], {}, "'term' is of type interval month"),
     ],

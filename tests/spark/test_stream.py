@@ -86,10 +86,32 @@ def test_a_micro_batch_is_sorted_as_spark_sorts(spark, stream):
     assert_same_rows(stream.run(sr.ClassWeights(), **options), whole.toArrow())
 
 
-def test_a_column_cannot_change_its_type_under_held_rows():
+def test_a_column_cannot_change_its_type_or_case_under_held_rows():
     saved = State({}, {"id": "int", "gone": "date"}).to_bytes()
     with pytest.raises(SettingsError, match="column 'id' as int, and this query has bigint"):
         State({}, {"id": "bigint"}).carried_on(saved)
+    with pytest.raises(SettingsError, match="the column 'id', and this query has 'ID'"):
+        State({}, {"ID": "int"}).carried_on(saved)
+
+
+def test_a_label_that_is_one_or_null_is_refused_with_nothing_lost(stream):
+    table, sampler = payments(1000), sr.RandomUnderSampler(seed=1)
+    stream.add(replaced(table, "fraud", pc.if_else(pc.equal(table["fraud"], 1), 1, None)))
+    with pytest.raises(StreamingQueryException, match="default_label=0"):
+        stream.run(sampler)
+    expected = by_sampler(table, pa.array([0] * 1000), lambda shard: sampler.clone())
+    assert verdicts(stream.run(sampler, default_label=0)) == expected
+
+
+def test_a_micro_batch_that_is_grouped_by_label_is_mended(stream):
+    table = payments(8000)
+    stream.add(table[:4000])
+    stream.add(replaced(table[4000:].sort_by("fraud"), "id", np.arange(4000, 8000)))
+    sample = stream.run(sr.RandomUnderSampler(majority_per_minority=5, seed=1))
+    assert sample["_index"].equals(sample["id"])
+    places = sample.filter(pc.field("id") >= 4000)["fraud"].to_numpy().nonzero()[0]
+    assert len(places) == pc.sum(table[4000:]["fraud"]).as_py()
+    assert np.diff(places).mean() == pytest.approx(6, rel=0.25)
 
 
 def test_size_is_refused(spark):
