@@ -12,7 +12,10 @@ from stream_resample.errors import SettingsError
 DateOrder = Literal["dmy", "mdy"]
 
 _EXAMPLES = {"dmy": "'%d/%m/%Y %H:%M'", "mdy": "'%m/%d/%Y %H:%M'"}
-_EITHER_ORDER = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2\d\d", re.ASCII).search
+_EITHER_ORDER = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(\d\d+)", re.ASCII).search
+# Codes of strftime that strptime lacks.
+_SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%D": "%m/%d/%y", "%R": "%H:%M", "%e": "%d"}
+_CODES = "aAbBcdfGHIjmMpSuUVwWxXyYzZ%"
 _LONGEST = 100
 # What dateutil would refuse or misread, and the spelling that it knows.
 _REWRITES = [
@@ -33,11 +36,12 @@ class DateReader:
     """Reads one source's dates. Whether 01/02/2026 is in January or February is never guessed.
 
     The source's other dates show it, or else `format` does, which is as for `strptime`. A date that
-    does not fit the format is read without it, in its order of day and month.
+    does not fit the format is read without it. If it has the format's separator, it must have the
+    format's order of day and month too.
     """
 
     def __init__(self, format: str | None = None) -> None:
-        self.format = format
+        self.format = format = _for_strptime(format) if format and format != "%s" else None
         self.shown_order: DateOrder | None = None
         self._given_order = _order_in(format) if format else None
         self._has_relied_on_given_order = False
@@ -48,12 +52,14 @@ class DateReader:
             if self.shown_order or (self.format and not self._given_order):
                 return
             if isinstance(value, str) and (match := _EITHER_ORDER(value)):
+                if self._is_as_given(match) or _may_begin_with_year(match):
+                    continue
                 first, second = (int(number) > 12 for number in match.group(1, 3))
                 self.shown_order = None if first == second else "dmy" if first else "mdy"
 
     def as_formatted(self, text: str) -> dt.datetime | None:
         """None if there is no format, or the text does not fit it."""
-        if self.format and (not self._given_order or self._order_of(text) != self._other_order):
+        if self.format:
             with suppress(ValueError):
                 return dt.datetime.strptime(text, self.format)
         return None
@@ -66,13 +72,15 @@ class DateReader:
             return dt.datetime.fromisoformat(text)
         return _parsed(text, self._order_of(text)) if len(text) <= _LONGEST else None
 
-    @property
-    def _other_order(self) -> DateOrder:
-        return "mdy" if self._given_order == "dmy" else "dmy"
+    def _is_as_given(self, date: re.Match[str]) -> bool:
+        layouts = (f"%d{date[2]}%m", f"%m{date[2]}%d")
+        return bool(self._given_order) and any(each in (self.format or "") for each in layouts)
 
     def _order_of(self, text: str) -> DateOrder | None:
         if not (match := _EITHER_ORDER(text)):
             return None
+        if self._is_as_given(match):
+            return self._given_order
         self.study([text])
         order = self.shown_order or self._given_order
         if self._has_relied_on_given_order and order != self._given_order:
@@ -80,13 +88,37 @@ class DateReader:
                 f"earlier dates were read by the time format {self.format!r}, but {text!r} has "
                 f"day and month in the other order; pass --time-format {_EXAMPLES[order or 'dmy']}"
             )
-        if order is None and match[2] != "." and int(match[1]) != int(match[3]):
+        if order is None and _may_begin_with_year(match) and match[1] != match[4]:
+            raise SettingsError(
+                f"the date {text!r} may have the year, the day or the month first; pass "
+                "--time-format, such as '%y-%m-%d %H:%M' or '%d/%m/%y %H:%M'"
+            )
+        if order is None and int(match[1]) != int(match[3]):
             raise SettingsError(
                 f"the date {text!r} may have the day or the month first; pass --time-format, "
                 f"such as {_EXAMPLES['dmy']} or {_EXAMPLES['mdy']}"
             )
         self._has_relied_on_given_order |= bool(order) and not self.shown_order
-        return order or "dmy"  # with points, the day is first wherever they are in use
+        return order or "dmy"  # day and month are the same
+
+
+def _may_begin_with_year(date: re.Match[str]) -> bool:
+    """As 22-09-01 may. With points, a short year is the last part."""
+    first, separator, second, third = date.groups()
+    is_short = len(first) == len(third) == 2 and separator != "."
+    return is_short and 1 <= int(second) <= 12 and 1 <= int(third) <= 31
+
+
+def _for_strptime(format: str) -> str:
+    def known(match: re.Match[str]) -> str:
+        code = f"%{match[1]}"  # strptime needs no flag to read a number without its zero
+        if code not in _SHORTHANDS and match[1] not in _CODES:
+            raise SettingsError(
+                f"the time format {format!r} has {match[0]}, which Python's strptime does not know"
+            )
+        return _SHORTHANDS.get(code, code)
+
+    return re.sub(r"%[-#:]?(.)", known, format)
 
 
 def _order_in(format: str) -> DateOrder | None:

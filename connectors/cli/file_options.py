@@ -28,6 +28,11 @@ def _delimiter(text: str) -> str:
     return delimiter
 
 
+def _titles(text: str) -> list[str]:
+    """An empty one keeps its place."""
+    return [title.strip() for title in text.split(",")]
+
+
 _READ_OPTIONS: dict[str, dict[str, Any]] = {
     "format": {"type": FORMATS, "help": "Of IN.  [default: from its name]"},
     "encoding": {"metavar": "NAME", "help": "Of IN.  [default: utf-8]"},
@@ -35,7 +40,7 @@ _READ_OPTIONS: dict[str, dict[str, Any]] = {
     "decimal": {"type": click.Choice([".", ","]), "help": "[default: from the numbers]"},
     "skip_rows": {"type": click.IntRange(0, 10**6), "metavar": "N", "help": "Lines to pass over."},
     "no_header": {"is_flag": True, "help": "Name the columns by position, from 0."},
-    "columns": {"type": comma_separated, "metavar": "A,B", "help": "Names, if IN has no header."},
+    "columns": {"type": _titles, "metavar": "A,B", "help": "Names, if IN has no header."},
     "missing": {"type": comma_separated, "metavar": "A,B", "help": "More words for no value."},
 }
 READ_FLAGS = tuple(_READ_OPTIONS)

@@ -14,11 +14,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .chunk import distinct_names
+
 _encoder = msgspec.json.Encoder(enc_hook=str)
 _NEED_NO_ESCAPE = bytes(set(range(32, 256)) - set(b'"\\'))
 _DECIMALS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 # Before 1973, a zone's offset may have seconds. Arrow spells none, and knows no rules after 2037.
 _USUAL_SECONDS = range(94_694_400, 2**31)
+_USUAL_DAYS = range(-719_162, 2_932_897)  # the years 1 to 9999
+_DAY = 86_400
 
 
 def to_json(value: Any) -> str:
@@ -50,11 +54,16 @@ def as_text(column: pa.Array) -> pa.Array:
         return _each(lambda count: _duration(count, kind.unit), column.cast(pa.int64()))
     if pa.types.is_decimal(kind) and kind.scale > 6:  # Arrow would write zero as 0E-18
         return _each("{:f}".format, column)
-    if pa.types.is_timestamp(kind) and kind.tz and column.null_count < len(column):
-        span = pc.min_max(column.cast(pa.int64())).as_py().values()
-        if any(time // 10 ** _DECIMALS[kind.unit] not in _USUAL_SECONDS for time in span):
-            column = column.cast(pa.timestamp(kind.unit, "UTC"))
+    if pa.types.is_temporal(kind) and column.null_count < len(column):
+        return _times(column)
     return column.cast(pa.string())
+
+
+def as_stored(column: pa.Array) -> pa.Array:
+    """Times as counts of their unit, and an extension type as the type beneath it."""
+    if pa.types.is_temporal(column.type):
+        return column.view(pa.int32() if column.type.bit_width == 32 else pa.int64())
+    return column.storage if isinstance(column.type, pa.BaseExtensionType) else column
 
 
 def as_json(column: pa.Array) -> pa.Array:
@@ -62,7 +71,7 @@ def as_json(column: pa.Array) -> pa.Array:
     column = _unwrapped(column)
     kind = column.type
     if pa.types.is_struct(kind):
-        names = [field.name for field in kind]
+        names = distinct_names([field.name for field in kind])
         spelled = json_objects(dict(zip(names, column.flatten(), strict=True)))
     elif pa.types.is_map(kind):
         pairs = _joined("[", as_json(column.keys), ",", as_json(column.items), "]")
@@ -122,6 +131,34 @@ def _json_floats(column: pa.Array) -> pa.Array:
         if (rows := is_it(values)).any():
             text = pc.if_else(pa.array(rows), f'"{word}"', text)
     return text
+
+
+def _times(column: pa.Array) -> pa.Array:
+    """Arrow spells neither a far year, such as a database's infinity, nor the time 24:00."""
+    kind, counts = column.type, as_stored(column)
+    decimals = _DECIMALS[getattr(kind, "unit", "ms")]
+    per_day = 1 if kind == pa.date32() else _DAY * 10**decimals
+    span, zone = pc.min_max(counts).as_py().values(), getattr(kind, "tz", None)
+    if zone and any(count // 10**decimals not in _USUAL_SECONDS for count in span):
+        column = column.cast(pa.timestamp(kind.unit, "UTC"))
+    days = range(1) if pa.types.is_time(kind) else _USUAL_DAYS
+    if all(count // per_day in days for count in span):
+        return column.cast(pa.string())
+
+    def spell(count: int) -> str:
+        if pa.types.is_time(kind):
+            return _clock(count, decimals)
+        day, rest = divmod(count, per_day)
+        clock = f" {_clock(rest, decimals)}{'Z' * bool(zone)}" * pa.types.is_timestamp(kind)
+        return f"{np.datetime64(day, 'D')}{clock}"
+
+    return _each(spell, counts)
+
+
+def _clock(count: int, decimals: int) -> str:
+    seconds, fraction = divmod(abs(count), 10**decimals)
+    whole = f"{'-' * (count < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{whole}.{fraction:0{decimals}}" if decimals else whole
 
 
 def _duration(count: int, unit: str) -> str:

@@ -119,6 +119,8 @@ def wanted_columns(columns: Collection[str], only: Collection[str] | None) -> li
 
 def no_such_column(name: str, columns: Iterable[str]) -> FileError:
     named = [column for column in columns if column]
+    if name.startswith("-") and name[1:].isdecimal() and "0" in named:
+        return FileError(f"no column is called {name!r}; the last one is {named[-1]!r}")
     hint = f"; {suggestion(name, named)}" if named else ""
     return FileError(f"no column is called {name!r}{hint}")
 

@@ -3,6 +3,7 @@
 import enum
 import itertools
 import re
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from stream_resample.spelling import DATE, IDENTIFIER, MISSING_WORDS, PYTHON_NONE
 
 from . import numerals
-from .as_text import as_text, characters_of, is_text
+from .as_text import as_stored, as_text, characters_of, is_text
 from .chunk import FileError, ReadOptions
 from .styles import FlagStyle, NumberStyle, Style, TextStyle, restored_style
 from .tables import columns_of, is_number
@@ -98,9 +99,12 @@ class Columns:
             mark = "." if _plainly_has_points(cells) else _shown_mark(self._marked(cells))
             self._marks |= {name: mark} if mark else {}
 
-    def study_style(self, name: str, cells: pa.Array) -> None:
+    def study_style(self, name: str, cells: pa.Array, is_category: bool) -> None:
         """From a column's first values, and once more if they had no decimals."""
+        if cells.null_count == len(cells):
+            return
         kind, known = self.kinds.get(name), self.styles.get(name)
+        is_amount = kind is Kind.NUMBER or (pa.types.is_floating(cells.type) and not is_category)
         if kind is Kind.FLAG and not known:
             self.styles[name] = FlagStyle.of(self._first_values(cells)[0])
         elif kind is Kind.TEXT and not known:
@@ -108,7 +112,7 @@ class Columns:
             self.styles[name] = TextStyle.of(
                 self.read(name, first)[0].to_pylist(), first.to_pylist()
             )
-        elif kind is Kind.NUMBER and name not in self._styled_with_decimals:
+        elif is_amount and name not in self._styled_with_decimals:
             if pa.types.is_floating(cells.type) or name in self._marks:
                 self._styled_with_decimals.add(name)
             elif known:
@@ -146,12 +150,13 @@ class Columns:
             values = pc.if_else(is_missing, None, values)
         return values, causes
 
-    def typed_if_lossless(self, cells: pa.Table) -> pa.Table:
-        """CSV cells for a format that has types. A column stays text if any cell would change."""
-        columns = columns_of(cells)
+    def typed_if_lossless(self, cells: pa.Table, categories: Container[str]) -> pa.Table:
+        """CSV cells for a format that has types. A column stays text if any cell might change."""
+        given = columns_of(cells)
+        columns = {name: text for name, text in given.items() if name not in categories}
         for name, text in columns.items():
             self.study(name, text)
-        return pa.table({name: self._typed_if_lossless(name, t) for name, t in columns.items()})
+        return pa.table(given | {n: self._typed_if_lossless(n, t) for n, t in columns.items()})
 
     def _read(self, name: str, cells: pa.Array, strictly: bool) -> tuple[pa.Array, dict[int, str]]:
         kind = self.kinds.get(name)
@@ -159,6 +164,8 @@ class Columns:
             return pa.nulls(len(cells)), {}
         if kind is Kind.NUMBER and pa.types.is_decimal(cells.type):
             return as_text(cells).cast(pa.float64()), {}  # a direct cast may miss the nearest float
+        if kind is Kind.AS_STORED:
+            cells = as_stored(cells)
         is_stored_so = self._typed and not is_text(cells.type) and kind is not Kind.NUMBER
         if is_stored_so or kind in (Kind.AS_STORED, _native_kind(cells.type)):
             return cells.cast(pa.float32()) if cells.type == pa.float16() else cells, {}
@@ -191,13 +198,22 @@ class Columns:
             return numbers
         if kind is None:
             return text if text.null_count < len(text) else pa.nulls(len(text))
-        if numerals.is_lost_in_numbers(self.cleaned(text), mark or "."):
+        cleaned, mark = self.cleaned(text), mark or "."
+        if numerals.is_lost_in_numbers(cleaned, mark) or self._is_guess(cleaned, mark):
             return text
         try:
             values, unread = self._read(name, text, strictly=True)
         except FileError:
             return text
         return text if unread else values
+
+    def _is_guess(self, text: pa.Array, mark: str) -> bool:
+        """Good enough for a distance, perhaps, but not to be written in place of the cells."""
+        if self._given_mark:
+            return False
+        # Beside decimal points, "1,2" may as well be a list.
+        is_odd_one_out = mark == "," and self._point_is_usual and "." in self._marks.values()
+        return is_odd_one_out or numerals.may_be_decimals(text, mark)
 
     def _first_values(self, cells: pa.Array) -> list[str]:
         text = self.cleaned(as_text(cells.drop_null()[: 10 * SAMPLE_SIZE]))

@@ -90,7 +90,8 @@ class FromCsv(Conversion):
             texts = pa.concat_arrays([texts for texts, _ in waiting])
             cells = self.source.csv_cells(texts)
             if self.may_widen:
-                cells = self.source.columns.typed_if_lossless(cells)
+                named = self.source.roles.choice.categorical.among(cells.column_names)
+                cells = self.source.columns.typed_if_lossless(cells, set(map(str, named)))
             yield Part(cells, pa.concat_tables([added for _, added in waiting]), texts)
 
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from stream_resample.spelling import is_missing_word
+
 from .chunk import EmptyFileError, FileError, ReadOptions, find_column, no_such_column
 from .csv_cells import spell_rows, split_row
 from .text_source import TextSource
@@ -77,8 +79,24 @@ def made_up_header(source: TextSource, options: ReadOptions) -> Header:
     if given and given != width:
         raise FileError(f"--columns has {given} names, but the rows have {width} cells")
     titles = list(options.columns) or list(map(str, range(width)))
+    first, *later = (split_row(row, delimiter) for row in rows)
+    if options.header and first != titles and _is_header(first, later):
+        raise FileError(
+            f"the first row, {rows[0][:60]!r}, looks like a header; to replace it with --columns, "
+            f"pass --skip-rows {options.skip_rows + 1}, or if it is an event, --no-header"
+        )
     text = spell_rows([pa.array([title]) for title in titles], delimiter)[0].as_py()
     return Header(titles, text, delimiter)
+
+
+def _is_header(first: list[str], later: list[list[str]]) -> bool:
+    """Whether it has no number, and has a word above a column of numbers."""
+    return not any(map(_IS_NUMBER, first)) and any(
+        any(map(_IS_NUMBER, cells))
+        and not is_missing_word(title)
+        and all(_IS_NUMBER(cell) or is_missing_word(cell) for cell in cells)
+        for title, *cells in zip(first, *later, strict=False)
+    )
 
 
 def _delimiter_of(line: str, label: str | None) -> str:

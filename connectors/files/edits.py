@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from stream_resample.events.records import assign, value_at
 
-from .as_text import as_json, as_text, is_text, to_json
+from .as_text import as_json, as_stored, as_text, is_text, to_json
+from .chunk import distinct_names
 from .columns import Columns
 from .csv_cells import parse_rows, spell_rows
-from .tables import columns_of, common_type
+from .tables import columns_of, common_type, is_number
 
 Edits = dict[str, pa.Array]
 """For each column, the values that replace the input's, else null. NaN empties a cell."""
@@ -66,14 +67,17 @@ def edited_column(name: str, column: pa.Array, edits: Edits, columns: Columns) -
     inner = {path: edit for path, edit in edits.items() if path.startswith(f"{name}.")}
     if not (inner and pa.types.is_struct(column.type)):
         return column
-    fields = {f.name: child for f, child in zip(column.type, column.flatten(), strict=True)}
+    titles = [field.name for field in column.type]
+    fields = dict(zip(distinct_names(titles), column.flatten(), strict=True))
     fields = {n: edited_column(f"{name}.{n}", child, inner, columns) for n, child in fields.items()}
     for path, edit in inner.items():
         key = path.removeprefix(f"{name}.")
         if not any(f"{key}.".startswith(f"{field}.") for field in fields):
             fields[key] = edit
     is_null = pc.and_not(column.is_null(), _any_edit(inner))
-    return pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=is_null)
+    return pa.StructArray.from_arrays(
+        list(fields.values()), titles + list(fields)[len(titles) :], mask=is_null
+    )
 
 
 def without_nan(values: pa.Array) -> pa.Array:
@@ -90,9 +94,15 @@ def _overlaid(name: str, column: pa.Array, values: pa.Array, columns: Columns) -
         return plain
     if is_text(kind):
         values = columns.spelled(name, values, column)
+    elif pa.types.is_temporal(kind) and name in columns.kinds and is_number(values.type):
+        values = values.cast(as_stored(column).type).view(kind)
     elif pa.types.is_floating(values.type) and name in columns.kinds:
         is_exact = pa.types.is_integer(kind) or pa.types.is_decimal(kind)
-        values = pc.round(values, getattr(kind, "scale", 0)) if is_exact else values
+        values = (
+            pc.round(values, getattr(kind, "scale", 0))
+            if is_exact
+            else columns.rounded(name, values)
+        )
     with suppress(pa.ArrowException):
         # Arrow casts an integer only to decimals that could hold any integer.
         via_text = pa.types.is_decimal(kind) and pa.types.is_integer(values.type)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import difflib
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, cast
@@ -12,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stream_resample.events.choice import misspells
 from stream_resample.late_labels.join import LabelJoin
 from stream_resample.late_labels.times import SECOND, TimeReader, Times
 
@@ -146,6 +146,8 @@ class EventReader:
         if self.joiner and (stale := find_column(self.roles.label, columns)) is not None:
             self.column_named[self.roles.label] = stale
         objects = set(choice.names) - set(choice.absent(columns)) - {choice.time}
+        named = {str(name).casefold() for name in self.roles.names}
+        others = {column.casefold() for column in columns} - named
         for name in self.roles.names:
             if name in self.column_named:
                 continue
@@ -153,7 +155,7 @@ class EventReader:
                 self.column_named[name] = column
             elif name in objects:
                 continue
-            elif not more_may_come or difflib.get_close_matches(str(name), columns, cutoff=0.85):
+            elif not more_may_come or any(misspells(str(name).casefold(), c) for c in others):
                 raise no_such_column(str(name), columns)
 
     def _read(self, chunk: Chunk, fields: pa.Table) -> Events:
@@ -224,14 +226,13 @@ class EventReader:
         # Where an object is null, it stands beside its own fields as a column.
         objects = {name.rpartition(".")[0] for name in names} if self.reader.format != "csv" else ()
         present = {name for column, name in names.items() if column not in objects}
-        studied = {}
+        studied, categories = {}, set(self.roles.choice.categorical.among(present))
         for column, name in names.items():
             if column in self.added_earlier:
                 self.unused[name] = "added by an earlier run"
             elif self.roles.is_read(name, present) and not self._is_joined_time(name):
                 studied[name] = column, column_of(fields, column)
-                is_category = self.roles.choice.categorical.covers(name, present)
-                self._study(name, *studied[name], column in nested, is_category)
+                self._study(name, *studied[name], column in nested, name in categories)
         features = {}
         causes: dict[int, str] = {}
         for name, (column, cells) in studied.items():
@@ -245,7 +246,7 @@ class EventReader:
                 features[name], unread = self.columns.read(column, cells)
                 causes = unread | causes
                 if self.roles.synthesises:
-                    self.columns.study_style(column, cells)
+                    self.columns.study_style(column, cells, name in categories)
         self.has_features |= bool(features)
         if self.reader.format == "csv":
             self._narrow([column for n, (column, _) in studied.items() if n not in self.unused])

@@ -2,10 +2,10 @@
 
 import io
 
-from .chunk import Format, Reader, ReadOptions
+from .chunk import FileError, Format, Reader, ReadOptions
 from .csv_file import CsvReader
 from .jsonl_file import JsonLinesReader
-from .opening import Location, format_of
+from .opening import Location, codec_of, format_of
 from .text_source import TextSource
 
 
@@ -24,7 +24,11 @@ def reader_of(
 ) -> Reader:
     """`column` is one that the header must have."""
     format = format_in(raw, location, options)
+    if format != "csv" and (options.columns or not options.header):
+        raise FileError(f"--columns and --no-header are for CSV; {format} names its own columns")
     if format == "parquet":
+        if codec_of(location):
+            raise FileError("the Parquet file is compressed a second time; unpack it first")
         from .parquet_file import ParquetReader
 
         return ParquetReader(raw)

@@ -28,8 +28,10 @@ _REWRITES = [
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.*\d)-$", r"-\1"),
 ]
-# A sign that only a phone number has, padding, a unit, or a code such as 12E5.
-_LOST_IN_A_NUMBER = rf"{IDENTIFIER}|{_SYMBOLS}|^\+|^[-(]?0\d|^-\d{{16,}}$|^\d+[eE]\d+$"
+# A sign that only a phone number has, padding, a unit, a code such as 12E5, or a note: (1).
+_LOST_IN_A_NUMBER = (
+    rf"{IDENTIFIER}|{_SYMBOLS}|^\+|^[-(]?0\d|^-\d{{16,}}$|^\d+([eE]\d+|-)$|^\(\d+\)$"
+)
 _SURE_DIGITS = 15
 
 
@@ -83,6 +85,14 @@ def is_lost_in_numbers(text: pa.Array, mark: str) -> bool:
         return True
     long = text.filter(pc.match_substring_regex(text, r"\d.{15}|[eE][+-]?\d{3}"))
     return not all(map(float_holds, _plainly(long, mark).drop_null().to_pylist()))
+
+
+def may_be_decimals(text: pa.Array, mark: str) -> bool:
+    """Whether a cell such as 1,234 is a number by either mark, and none shows it to be grouped."""
+    other = f"[{OTHER_MARK[mark]}]"
+    is_either = pc.match_substring_regex(text, rf"^\D*\d{{1,3}}{other}\d{{3}}[^\d.,]*$")
+    shows_groups = pc.match_substring_regex(text, rf"{other}\d{{3}}[.,]\d")
+    return bool(is_either.true_count and not shows_groups.true_count)
 
 
 def float_holds(number: str) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Collection, Iterator
 from typing import IO, Any
 
@@ -64,9 +65,13 @@ class ParquetReader:
         if not self.metadata.num_rows:
             yield self._chunk(schema.empty_table())
             return
+        with_text = [field.name for field in schema if re.search("string|json", str(field.type))]
         try:
             for batch in self._batches(size, coded):
-                yield self._chunk(conform(pa.table(batch).rename_columns(schema.names), schema))
+                cells = pa.table(batch).rename_columns(schema.names)
+                for name in with_text:
+                    _check_text(name, cells[name])
+                yield self._chunk(conform(cells, schema))
         except (pa.ArrowException, OSError) as error:
             raise FileError(f"damaged Parquet after row {self._rows_read}: {error}") from None
 
@@ -133,6 +138,16 @@ class ParquetReader:
         size = sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
         row_size = max(size // max(metadata.num_rows, 1), 4 * metadata.num_columns, 1)
         return int(max(1, min(BYTES_PER_CHUNK // row_size, MAX_ROWS_PER_CHUNK)))
+
+
+def _check_text(name: str, column: pa.ChunkedArray) -> None:
+    """Arrow takes a file's word that its text is UTF-8."""
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:
+        raise FileError(
+            f"column {name!r} holds text that is not UTF-8; convert it, or store it as bytes"
+        ) from None
 
 
 def _computable(kind: pa.DataType) -> pa.DataType:

@@ -17,6 +17,7 @@ from .as_text import as_text
 _ALL_DECIMALS = 13  # with so many, a column has all that a float holds
 _USUAL_SHARE = 0.9
 _HAS_EXPONENT = re.compile(r"\d[eE][+-]?\d").search
+_SCIENTIFIC = re.compile(r"[+-]?\d[.,](\d+)([eE])[+-]?\d+").fullmatch
 _PARTS = re.compile(r"(\D*?)((?:\d|[.,](?=\d))(?:[\d.,'\s]*\d)?)(\D*)").fullmatch
 _IS_NEGATIVE = re.compile("[-(\u2212]").search
 _GROUP_MARK = re.compile(r"\d(\D)\d").search
@@ -33,6 +34,8 @@ class NumberStyle:
     most_decimals: int
     positive: str
     negative: str | None
+    scientific: str | None = None
+    """A format such as `.3E`, if every cell has an exponent."""
 
     @classmethod
     def of(cls, cells: Sequence[str], mark: str) -> NumberStyle:
@@ -52,10 +55,13 @@ class NumberStyle:
             needed[-1],
             examples.get(False) or _unsigned(examples.get(True, "1")),
             examples.get(True),
+            _scientific(cells),
         )
 
     def rounded(self, number: float) -> float:
         """To the usual decimals. A small number keeps two digits, if any cell has as many."""
+        if self.scientific:
+            return float(format(number, self.scientific))
         if self.usual_decimals >= _ALL_DECIMALS or not (number and math.isfinite(number)):
             return number
         decimals = min(1 - math.floor(math.log10(abs(number))), self.most_decimals)
@@ -67,6 +73,8 @@ class NumberStyle:
         return pa.array([None if n is None else self._one(n, p) for n, p in pairs], pa.string())
 
     def _one(self, number: float, parent: str | None) -> str:
+        if self.scientific:
+            return format(number, self.scientific).replace(".", self.mark)
         number = self.rounded(number)
         whole, _, fraction = f"{Decimal(repr(abs(number))):,f}".partition(".")
         fraction = fraction.rstrip("0").ljust(self.fewest_decimals, "0")
@@ -116,6 +124,13 @@ def restored_style(saved: dict[str, Any]) -> Style:
     """From the `vars` of one."""
     kind: Any = FlagStyle if "true" in saved else NumberStyle if "mark" in saved else TextStyle
     return cast(Style, kind(**saved))
+
+
+def _scientific(cells: Sequence[str]) -> str | None:
+    found = [match for cell in cells if (match := _SCIENTIFIC(cell))]
+    if not found or len(found) < len(cells):
+        return None
+    return f".{max(len(match[1]) for match in found)}{found[0][2]}"
 
 
 def _unsigned(cell: str) -> str:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_resample.errors import SettingsError
+from stream_resample.events.values import is_missing
 from stream_resample.late_labels.times import SECOND, TimeReader, Times, from_unix
 
 from .as_text import is_text
@@ -37,7 +38,8 @@ def read_times(cells: pa.Array, reader: TimeReader, name: Any) -> tuple[Times, d
         except SettingsError:
             raise
         except ValueError as error:
-            causes[row] = f"column {name!r}: {error}"
+            hint = "" if is_missing(cell) else " (see --time-format)"
+            causes[row] = f"column {name!r}: {error}{hint}"
     return times, causes
 
 

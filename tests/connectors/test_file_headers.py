@@ -92,3 +92,21 @@ def test_what_is_not_text_is_called_by_its_name(cli):
     kinds = {"book": "workbook", "old": "workbook", "packed": "gzip", "table": "--format parquet"}
     for name, kind in kinds.items():
         assert kind in cli("file", f"{name}.csv", "-o", "-", "--label", "y", fails=True).stderr
+
+
+def test_names_for_a_file_that_has_its_own(cli):
+    Path("in.csv").write_text("p,q,class\n1.5,x,0\nNA,z,1\n")
+    flags = ["-o", "out.jsonl", "--columns", "a,,y", "--label", "y", "--method", "class-weights"]
+    assert "--skip-rows 1" in cli("file", "in.csv", *flags, fails=True).stderr
+    cli("file", "in.csv", *flags, "--skip-rows", 1)
+    assert [(row["a"], row["column_2"]) for row in load("out.jsonl")] == [(1.5, "x"), (None, "z")]
+    for name in ("in.parquet", "in.jsonl"):
+        assert "for CSV" in cli("file", save([{"y": 1}], name), *flags, fails=True).stderr
+
+
+def test_hints_for_a_position_from_the_end_and_for_packed_parquet(cli):
+    Path("in.csv").write_text("5,6,0\n")
+    flags = ["-o", "out.csv", "--label", -1]
+    assert "last one is '2'" in cli("file", "in.csv", "--no-header", *flags, fails=True).stderr
+    Path("in.parquet.gz").write_bytes(gzip.compress(save(ROWS, "in.parquet").read_bytes()))
+    assert "unpack" in cli("file", "in.parquet.gz", *flags, fails=True).stderr

@@ -41,13 +41,13 @@ def like(model, cell):
     return float(cell)
 
 
-def assert_same(written, samples, decimals=DECIMALS):
+def assert_same(written, samples):
     assert [int(row["_index"]) for row in written] == [sample.index for sample in samples]
     for row, sample in zip(written, samples, strict=True):
         shift = None if math.isnan(sample.log_odds_shift) else sample.log_odds_shift
         added = [sample.index, sample.weight, shift, sample.synthetic]
         expected = sample.x | {"fraud": sample.y} | dict(zip(ADDED, added, strict=True))
-        expected |= {n: expected[n] and round(expected[n], d) for n, d in decimals.items()}
+        expected |= {n: expected[n] and round(expected[n], d) for n, d in DECIMALS.items()}
         assert list(row) == list(expected)
         assert {name: like(expected[name], row[name]) for name in row} == expected
 
@@ -65,7 +65,7 @@ def test_every_pair_of_formats_with_a_chain_and_lookahead(source, target, cli, s
     cli("file", save(ROWS, f"in.{source}"), "-o", f"out.{target}", *LABEL, *flags)
     samples = sample_in_python(build_sampler("enn|smote", lookahead=60, seed=1), ROWS)
     assert any(sample.synthetic for sample in samples)
-    assert_same(load(f"out.{target}"), samples, {} if source == "parquet" else DECIMALS)
+    assert_same(load(f"out.{target}"), samples)
 
 
 def test_rows_keep_their_spelling_and_new_numbers_follow_it(cli):

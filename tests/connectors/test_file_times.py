@@ -86,6 +86,28 @@ def test_day_and_month_are_never_guessed(cli):
     assert indexes("out.csv") == indexes("expected.csv")
 
 
+def test_no_row_overrules_a_time_format():
+    cells = pa.array(["01/02/1970 00:00", "25/12/1970 00:00", "01/03/1970", "13.01.1970"])
+    times, causes = read_times(cells, TimeReader(format="%m/%d/%Y %H:%M"), "at")
+    assert (times[[0, 2, 3]] / SECOND / 86_400).tolist() == [1, 2, 12]
+    assert list(causes) == [1]
+    assert "--time-format" in causes[1]
+
+
+@pytest.mark.parametrize("date", ["22-09-01", "22/09/01", "09/09/01", "09.01.2022"])
+def test_a_date_with_two_readings_needs_a_format(date):
+    with pytest.raises(sr.SettingsError, match="--time-format"):
+        read_times(pa.array([f"{date} 10:00"]), TimeReader(), "at")
+
+
+def test_codes_of_strftime():
+    texts = {"%F %T": "1970-02-01 00:00:00", "%-d/%-m/%Y %R": "1/2/1970 0:00", "%s": "2678400"}
+    for form, text in texts.items():
+        assert TimeReader(format=form).read(text) == 31 * 86_400 * SECOND
+    with pytest.raises(sr.SettingsError, match="has %Q"):
+        TimeReader(format="%F %Q")
+
+
 def test_a_missing_time_is_no_bad_row(tmp_path):
     rows = [{"at": at, "y": 0} for at in ("1970-01-01 0:01", "NA", "", "later")]
     events = read_events(save(rows[:3], tmp_path / "in.csv"), "y", time="at")

@@ -262,6 +262,7 @@ SPELLINGS = {
     "percent": ("{:.1f}%".format, r"-?\d+\.\d%"),
     "ragged": (lambda n: repr(round(n, 3)), r"-?\d+\.(\d|\d\d?[1-9])"),
     "exponents": (lambda n: f"{n:.2f}" if n < 2_900 else "2.9E3", r"-?(\d+\.\d\d|0\.\d+)|2.9E3"),
+    "scientific": ("{:.3E}".format, r"-?\d\.\d{3}E[+-]\d\d"),
     "padded": (lambda n: " ONLINE" if n > 0 else "Lyon", " ONLINE|Lyon"),
     "flag": (lambda n: str(n > 0).upper(), "TRUE|FALSE"),
 }

@@ -114,7 +114,7 @@ def test_an_event_does_not_keep_a_label_of_its_own():
 
 
 def test_a_date_order_that_later_dates_contradict_is_refused():
-    events = [{"id": 1, "at": "01/02/2026"}, {"id": 2, "at": "01/13/2026"}]
+    events = [{"id": 1, "at": "01-02-2026"}, {"id": 2, "at": "01-13-2026"}]
     join = sr.LabelJoin(key="id", time="at", wait=5, as_of="2026-03-01", time_format="%d/%m/%Y")
     with pytest.raises(sr.SettingsError, match="--time-format '%m/%d"):
         list(join_labels(events, [], join))
