@@ -106,7 +106,7 @@ def shard_column(count):
 
 
 def stream(spark, folder, scratch, rows=3_000_000):
-    """One shard, and a million rows a micro-batch. The first run warms up."""
+    """One shard, and up to a million rows a micro-batch. The first run warms up."""
     print_header("CPU seconds a micro-batch", "200 partitions", "1 partition")
     for name, title in zip(list(SETS)[:2], TITLES, strict=False):
         path, ignore = repeated(folder, name, rows, scratch)
@@ -118,7 +118,7 @@ def stream(spark, folder, scratch, rows=3_000_000):
             spark.conf.set("spark.sql.shuffle.partitions", partitions)
             writer.option("checkpointLocation", tempfile.mkdtemp(dir=scratch))
             times.append(cpu_seconds(lambda w=writer: w.start().awaitTermination()))
-        print_row(title, *(f"{time / (rows / 1e6):.1f}" for time in times[1:]))
+        print_row(title, *(f"{time / np.ceil(rows / 1e6):.1f}" for time in times[1:]))
 
 
 def shards(spark, folder, scratch, seeds=10):
