@@ -16,7 +16,7 @@ from . import numerals
 from .as_text import as_stored, as_text, characters_of, is_text
 from .chunk import FileError, ReadOptions
 from .styles import FlagStyle, NumberStyle, Style, TextStyle, restored_style
-from .tables import columns_of, is_number
+from .tables import check_comparable, columns_of, is_number
 
 SAMPLE_SIZE = 1_000
 # A column such as "1", "2", "3+" is a category, not numbers with bad cells among them.
@@ -164,8 +164,9 @@ class Columns:
             return pa.nulls(len(cells)), {}
         if kind is Kind.NUMBER and pa.types.is_decimal(cells.type):
             return as_text(cells).cast(pa.float64()), {}  # a direct cast may miss the nearest float
-        if kind is Kind.AS_STORED:
+        if kind in (Kind.AS_STORED, Kind.NESTED):
             cells = as_stored(cells)
+        check_comparable(name, cells)
         is_stored_so = self._typed and not is_text(cells.type) and kind is not Kind.NUMBER
         if is_stored_so or kind in (Kind.AS_STORED, _native_kind(cells.type)):
             return cells.cast(pa.float32()) if cells.type == pa.float16() else cells, {}

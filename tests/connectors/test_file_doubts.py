@@ -95,6 +95,23 @@ def test_any_parquet_type_as_a_category(values, cli):
     assert all(any(map(cell.equals, values)) for cell in written)
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        pa.array([2**63 - 1], pa.timestamp("us")),
+        pa.array([2**31 - 1], pa.date32()),
+        pa.array([1], pa.duration("ns")),
+        pa.array([[1]], pa.list_(pa.timestamp("ns"))),
+    ],
+    ids=lambda values: str(values.type),
+)
+def test_a_feature_that_has_no_distance_is_named(values, cli):
+    pq.write_table(pa.table({"k": values.take([0] * 400), "y": LABELS}), "in.parquet")
+    failed = cli("file", "in.parquet", "-o", "out.csv", *SMOTE, "--features", "k", fails=True)
+    assert "column 'k'" in failed.stderr
+    assert "cannot enter a distance" in failed.stderr
+
+
 def test_a_late_key_is_not_taken_for_a_misspelling(cli, small_chunks):
     rows = [{"feature_1": n / 7, "y": y} for n, y in enumerate(LABELS)]
     source = save([*rows, {"feature_1": 0.5, "feature_10": 1, "y": 0}], "in.jsonl")
