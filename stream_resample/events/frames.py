@@ -205,7 +205,7 @@ class _SeriesColumn(Column):
     def numbers(self) -> Array | None:  # type: ignore[override]
         series, dtype = self._series, self._dtype
         if self.is_time:
-            return series.dt.timestamp("us").cast(nw.Float64).to_numpy() / 1e6
+            return series.dt.timestamp("us").to_numpy().astype(np.float64) / 1e6
         if not (dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean):
             return None
         values = series.to_numpy()

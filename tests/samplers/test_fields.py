@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import stream_resample as sr
@@ -200,3 +201,12 @@ table = pa.table({"t": pa.array([1, 2], pa.timestamp("ns")), "a": [0.5, 1.5]})
 print([int(s.x["t"].astype(np.int64)) for s in sr.ClassWeights().resample_many(table, [0, 1])])
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, 2]\n"
+
+
+@pytest.mark.parametrize("container", [pa.table, pl.DataFrame, pd.DataFrame])
+def test_a_far_date_can_be_a_feature(container):
+    until = [dt.datetime(9999, 12, 31), None, dt.datetime(2020, 1, 1)] * 20
+    table = container({"until": pd.Series(until, dtype="datetime64[us]")})
+    sampler = sr.TomekLinks(features="until")
+    assert len(sampler.resample_many(table, [0, 0, 1] * 20)) == 60
+    assert sampler.fields["until"].use == "number"
