@@ -6,7 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from stream_resample.events.tables import Changes, ListTable, is_compilable
+from stream_resample.events.tables import Changes, ListTable, is_compilable, typed_like
 from stream_resample.events.values import is_missing
 from stream_resample.kernels.compiled import kernel
 from stream_resample.kernels.structs import Array
@@ -114,12 +114,29 @@ def blended_column(column: nw.Series[Any], rows: Array, changes: Changes, values
     sources[where[swapped]] = changes.partners[swapped]
     if not changed.any():
         return column[sources]
+    if column.dtype == nw.String:
+        return _respelt(column, sources, where[changed], values[changed])
     if pandas or not is_numeric:
         own = Changes(where, values[:, None], [column.name], changes.partners)
         return blended_by_row(column, rows, own)
     whole = column.dtype.is_integer() or column.dtype == nw.Boolean
     new = nw.new_series("", values[changed].astype(np.int64 if whole else float), backend=backend)
     return column[sources].scatter(where[changed], new.cast(column.dtype))
+
+
+def _respelt(column: nw.Series[Any], sources: Array, where: Array, values: Array) -> Any:
+    """Numbers in text. Each is spelt once for each parent, however often it comes."""
+    numbers, places = np.unique(values, return_inverse=True)
+    pairs, places = np.unique(sources[where] * len(numbers) + places, return_inverse=True)
+    olds, news = column[pairs // len(numbers)].to_list(), numbers[pairs % len(numbers)].tolist()
+    texts, native = list(map(typed_like, olds, news)), column.to_native()
+    if column.implementation.is_pandas_like():
+        made = nw.from_native(type(native)(texts, dtype=native.dtype), series_only=True)
+    else:
+        made = nw.new_series("", texts, nw.String, backend=column.implementation)
+    sources[where] = len(column) + places
+    pool = _concatenated(column.alias("text").to_frame(), made.alias("text").to_frame())
+    return pool.get_column("text")[sources]
 
 
 def blended_by_row(column: nw.Series[Any], rows: Array, changes: Changes) -> Any:

@@ -88,7 +88,8 @@ def search(
                     found.pages[noted], found.lanes[noted] = page, lanes
                     put(found.gaps, noted * LANES, squared)
                     noted, least = noted + 1, lesser(least, squared, lanes)
-                if noted == len(found.pages):
+                # Duplicates may end the search, so they are not left waiting.
+                if noted == len(found.pages) or (lanes & at_most(squared, 0.0) and not reverse):
                     bound = _take_noted(found, k, window, position, noted, least)
                     noted, least = 0, splat(math.inf)
             page = window.pages[page].newer
@@ -119,13 +120,17 @@ def _take_noted(
             lane = first_lane(lanes)
             lanes &= lanes - 1
             slot = found.pages[place] * LANES + lane
-            if window.events[slot].position != position:
-                _insert(found, k, window, slot, found.gaps[place * LANES + lane])
+            gap = found.gaps[place * LANES + lane]
+            if window.events[slot].position != position and not _insert(
+                found, k, window, slot, gap
+            ):
+                # The later events of a page that are no nearer would lose too.
+                lanes &= below(load(found.gaps, place * LANES), gap)
     return found.squared[k - 1] if found.count == k else math.inf
 
 
 @inlined
-def _insert(found: Found, k: int, window: PagedWindow, slot: int, squared: float) -> None:
+def _insert(found: Found, k: int, window: PagedWindow, slot: int, squared: float) -> bool:
     place = found.count
     while place and (
         squared < found.squared[place - 1]
@@ -141,6 +146,7 @@ def _insert(found: Found, k: int, window: PagedWindow, slot: int, squared: float
     if place < k:
         found.squared[place], found.slots[place] = squared, slot
         found.count = min(found.count + 1, k)
+    return place < k
 
 
 @compiled

@@ -78,3 +78,22 @@ def test_any_numeric_array_can_be_interpolated(dtype):
     X2, y2 = sr.SMOTE(seed=0).fit_resample((X * 10 + 100).astype(dtype), pd.Categorical(y))
     assert X2.dtype.kind == np.dtype(dtype).kind
     assert len(np.unique(X2[y2 == 1].astype(float), axis=0)) > 3 * y.sum()
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        pd.DataFrame,
+        lambda events: pd.DataFrame(events, dtype=object),
+        pl.DataFrame,
+        pa.Table.from_pylist,
+    ],
+)
+def test_numbers_in_text_are_blended_as_in_dicts(container):
+    X, y = blobs(600)
+    events = [{"step": str(round(a)), "amount": f"{b:.2f}"} for a, b, *_ in X.tolist()]
+    expected = sr.SMOTE(seed=0).resample_many(events, y)
+    batch = sr.SMOTE(seed=0).resample_many(container(events), y)
+    assert type(batch.X) is type(container(events))
+    assert [sample.x for sample in batch] == expected.X
+    assert len({x["amount"] for x in expected.X}) > 600
