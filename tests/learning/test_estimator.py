@@ -1,5 +1,6 @@
 """`ResampledEstimator`, judged against the true probabilities of generated events."""
 
+import inspect
 import json
 import subprocess
 import sys
@@ -170,9 +171,15 @@ def test_untidy_labels():
     assert list(model.classes_) == ["no", "yes"]
 
 
+def validation(X, y):
+    """As the installed LightGBM takes it."""
+    is_new = "eval_X" in inspect.signature(lightgbm.LGBMClassifier.fit).parameters
+    return {"eval_X": X, "eval_y": y} if is_new else {"eval_set": [(X, y)]}
+
+
 def test_early_stopping_sees_the_real_odds():
     model = ResampledEstimator(sr.RandomUnderSampler(seed=0), BOOSTERS["lightgbm"], calibrate=False)
-    model.fit(X, Y, eval_X=FUTURE, eval_y=FUTURE_Y)
+    model.fit(X, Y, **validation(FUTURE, FUTURE_Y))
     scores = model.predict_proba(FUTURE)[np.arange(len(FUTURE)), FUTURE_Y]
     reported = model.estimator_.evals_result_["valid_0"]["binary_logloss"][-1]
     assert reported == pytest.approx(-np.log(scores).mean())
@@ -323,7 +330,7 @@ def test_words_serve_as_labels_in_validation_sets_and_class_weights():
     words = np.array(["ok", "fraud"])
     booster = clone(BOOSTERS["lightgbm"]).set_params(class_weight={"ok": 1, "fraud": 3})
     model = ResampledEstimator(sr.RandomUnderSampler(majority_per_minority=5, seed=0), booster)
-    model.fit(X, words[Y], eval_X=FUTURE, eval_y=words[FUTURE_Y])
+    model.fit(X, words[Y], **validation(FUTURE, words[FUTURE_Y]))
     assert model.estimator_.class_weight == {1: 1, 0: 3}
     check_scores(model.predict_proba(FUTURE[list("dcba")])[:, 0])
 
