@@ -15,7 +15,7 @@ from river import imblearn, linear_model, neighbors, preprocessing
 from stream_resample import ResampledClassifier
 from stream_resample.methods import METHODS, build_sampler
 
-CASES = [(method, {}) for method in METHODS if method not in ("nearmiss", "class-weights")]
+CASES = [(name, {}) for name in METHODS if name not in ("nearmiss", "class-weights", "guided")]
 CASES += [("nearmiss", {"version": version}) for version in (1, 2, 3)]
 # These peers take seconds or minutes for each chunk, so they get only the first few.
 SLOW_PEERS = {"cnn": 1, "instance-hardness": 1, "renn": 6, "allknn": 6}
