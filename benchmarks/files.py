@@ -36,9 +36,9 @@ class Usage(NamedTuple):
     megabytes: float
 
 
-def measure(*command):
-    began = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), env=ENVIRONMENT, stdout=subprocess.DEVNULL)
+def measure(*command, **variables):
+    began, environment = time.perf_counter(), ENVIRONMENT | variables
+    process = subprocess.Popen(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
@@ -160,10 +160,14 @@ def start():
     """Wall time of --help and of a run on 2,000 rows, the best of five."""
     with tempfile.TemporaryDirectory() as folder:
         source = save(generated(2_000, 5, 2, 0.05), Path(folder, "in.csv"))
+        flags = ["-o", source.with_stem("ours"), "--label", "y", "-q"]
         for name, run in {
             "--help": lambda: measure(*OURS, "--help"),
             "file, soft-nearmiss": lambda: ours(source, "y", "soft-nearmiss"),
             "file, enn": lambda: ours(source, "y", "enn"),
+            "file, with no cache": lambda: measure(
+                *OURS, "file", source, *flags, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder)
+            ),
         }.items():
             click.echo(f"{name:20} {min(run().wall for _ in range(5)):.2f} s")
 
