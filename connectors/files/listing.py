@@ -130,6 +130,8 @@ def _walk(root: Place, patterns: list[str], plain: set[Place]) -> list[tuple[Pla
                         visit = place.resolved(), *rest  # links may lead in a circle
                         deeper += [(place, rest)] * (visit not in seen)
                         seen.add(visit)
+                    elif info.type.name == "NotFound":
+                        raise FileError(f"{place} is a broken link, or has just been deleted")
         level = deeper
     return found
 

@@ -94,12 +94,13 @@ class Place:
         return (info := self.info()) is not None and not info.is_file
 
     def contents(self) -> dict[str, Any]:
-        """A folder's entries by name, in their order."""
+        """A folder's entries by name, in their order. A broken link is of the type NotFound."""
         from pyarrow.fs import FileSelector
 
         filesystem, path = self.on_filesystem()
-        entries = filesystem.get_file_info(FileSelector(path))
+        wanted = FileSelector(path) if self.store else [str(each) for each in Path(path).iterdir()]
         try:
+            entries = filesystem.get_file_info(wanted)
             if any(info.path.rstrip("/") == path.rstrip("/") for info in entries):
                 raise FileError(f"a key in {self}/ has a doubled slash, which pyarrow cannot read")
             return {info.base_name: info for info in sorted(entries, key=lambda i: i.base_name)}

@@ -76,6 +76,16 @@ def test_a_file_is_read_once_by_any_spelling(cli):
     assert order("lake", "./lake/../lake/a.csv", "link/*", absolute, absolute.as_uri()) == [0, 1]
 
 
+def test_a_broken_link_is_not_passed_over(cli):
+    numbered("lake/a.csv")
+    Path("lake/.hidden").symlink_to("nothing")
+    Path("lake/b.csv").symlink_to("/unmounted/b.csv")
+    assert order("lake/a*") == [0]
+    for source in ("lake", "lake/*.csv"):
+        with pytest.raises(FileError, match=r"lake/b\.csv is a broken link"):
+            order(source)
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_what_is_no_data_is_passed_over(cli, format):
     numbered(f"lake/a.{format}", f"lake/_b=x.md/b.{format}")
