@@ -1,5 +1,6 @@
 """A whole column of times, in any spelling that a `TimeReader` knows."""
 
+import datetime as dt
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +16,7 @@ from .as_text import is_text
 from .tables import is_number
 
 _COLON, _ZERO = ord(":"), ord("0")
+_SPREADSHEET_DAYS = 25_569, 73_051  # 1970 and 2100
 
 
 def read_times(cells: pa.Array, reader: TimeReader, name: Any) -> tuple[Times, dict[int, str]]:
@@ -41,6 +43,20 @@ def read_times(cells: pa.Array, reader: TimeReader, name: Any) -> tuple[Times, d
             hint = "" if is_missing(cell) else " (see --time-format)"
             causes[row] = f"column {name!r}: {error}{hint}"
     return times, causes
+
+
+def check_not_days(times: pa.ChunkedArray, name: Any, max_age: dt.timedelta) -> None:
+    """Refuse what may be a spreadsheet's dates, if nothing would expire with them as seconds."""
+    if not is_number(times.type) or times.null_count == len(times):
+        return
+    first, last = (bound.as_py() for bound in pc.min_max(times).values())
+    earliest, latest = _SPREADSHEET_DAYS
+    if earliest <= first < last < latest and last - first < max_age.total_seconds():
+        raise SettingsError(
+            f"column {name!r} may count days, as a spreadsheet does, or seconds; give --max-age as "
+            f"a bare number in its unit: {max_age / dt.timedelta(days=1):g} for days, "
+            f"{max_age.total_seconds():.0f} for seconds"
+        )
 
 
 def in_microseconds(cells: pa.Array) -> pa.Array:

@@ -86,6 +86,17 @@ def test_day_and_month_are_never_guessed(cli):
     assert indexes("out.csv") == indexes("expected.csv")
 
 
+def test_a_spreadsheets_days_are_not_taken_for_seconds(cli):
+    flags = ["--label", "fraud", "--method", "smote", "--seed", 1, "--time", "at", "--max-age"]
+    rows = [row | {"at": 1_662_000_000 + 1_350 * n} for n, row in enumerate(transactions())]
+    cli("file", save(rows, "unix.csv"), "-o", "expected.csv", *flags, "12h")
+    in_days = [row | {"at": 44_805 + n / 64} for n, row in enumerate(rows)]
+    command = ["file", save(in_days, "in.csv"), "-o", "out.csv", *flags]
+    assert "0.5 for days, 43200 for seconds" in cli(*command, "12h", fails=True).stderr
+    cli(*command, "0.5")
+    assert indexes("out.csv") == indexes("expected.csv")
+
+
 def test_no_row_overrules_a_time_format():
     cells = pa.array(["01/02/1970 00:00", "25/12/1970 00:00", "01/03/1970", "13.01.1970"])
     times, causes = read_times(cells, TimeReader(format="%m/%d/%Y %H:%M"), "at")
