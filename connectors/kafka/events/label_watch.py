@@ -1,9 +1,9 @@
 """Tells a label that is rare from one that is mistyped, and likewise for `--only`."""
 
-import difflib
 from collections.abc import Collection
 
 from stream_resample.errors import suggestion
+from stream_resample.events.choice import misspells
 
 from ..errors import KafkaSetupError
 from ..waits import Cause, Waits
@@ -11,7 +11,6 @@ from ..waits import Cause, Waits
 EVENTS_BESIDE_A_TWIN = 100
 EVENTS_TO_JUDGE = 1000
 FIELDS_REMEMBERED = 200
-LIKENESS = 0.8
 
 
 class LabelWatch:
@@ -42,7 +41,7 @@ class LabelWatch:
             return True
         fields = list(self._fields)
         wanted = f"has the label field {self._label!r}" if self._without_label else "passes --only"
-        has_twin = difflib.get_close_matches(self._label, fields, 1, LIKENESS)
+        has_twin = any(misspells(self._label.casefold(), field.casefold()) for field in fields)
         # With a default, the field may be as rare as fraud is.
         is_overdue = caught_up and count >= EVENTS_TO_JUDGE and not self._has_default
         if at_end or is_overdue or (has_twin and count >= EVENTS_BESIDE_A_TWIN):
