@@ -102,8 +102,13 @@ def _local_copy(place: Place) -> io.BufferedReader:
 def open_output(location: Location) -> Iterator[IO[bytes]]:
     """A stream whose bytes appear under a file's name only if the block succeeds."""
     if location == STANDARD_STREAM:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        # With PYTHONUNBUFFERED it is raw, and a raw write may take only some of the bytes.
+        if isinstance(sys.stdout.buffer, io.FileIO):
+            with open(sys.stdout.fileno(), "wb", closefd=False) as buffered:
+                yield buffered
+        else:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
         return
     if names_folder(location):
         raise FileError(f"{Place.of(location)} is a folder; name a file in it")

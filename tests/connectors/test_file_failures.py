@@ -92,6 +92,7 @@ def test_a_file_of_bad_rows_alone_gives_an_empty_sample(cli):
     source = save([row | {"w": -1} for row in ROWS[:9]], "in.parquet")
     cli("file", source, "-o", "out.parquet", *FLAGS, "--weight", "w", "--rejects", "bad.jsonl")
     assert (load("out.parquet"), len(load("bad.jsonl"))) == ([], 9)
+    assert load("bad.jsonl")[0]["cause"].startswith("field 'w': -1")
 
 
 def test_parquet_that_an_error_cuts_short_does_not_look_whole(cli, small_chunks, monkeypatch):
@@ -213,6 +214,18 @@ def test_a_named_pipe_is_written_in_place(cli):
         cli("file", save(ROWS, "in.csv"), "-o", "pipe", *FLAGS)
     assert Path("pipe").is_fifo()
     assert len(indexes("copy.csv")) > 300
+
+
+def test_a_pause_loses_nothing_of_unbuffered_output(tmp_path):
+    command = [*COMMAND, "file", save(ROWS * 20, tmp_path / "in.csv"), "-o", "-", "-q", *FLAGS]
+    whole = subprocess.check_output(command)
+    unbuffered = os.environ | {"PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=unbuffered) as process:
+        start = process.stdout.read(20_000)  # it is now inside one long write
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        process.send_signal(signal.SIGCONT)
+        assert len(start + process.stdout.read()) == len(whole)
 
 
 def test_a_closed_pipe_ends_the_run_quietly(tmp_path):
