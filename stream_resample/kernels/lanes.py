@@ -5,6 +5,7 @@ on its place. LLVM maps the lanes onto whatever vector registers the machine has
 is an integer with one bit for each.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -58,7 +59,8 @@ def _operation(signature: Any) -> _Define:
 
 
 def _splat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_VECTOR(ir.Undefined), value, cgutils.int32_t(0))
+    vector = ir.VectorType(value.type, LANES)
+    first = builder.insert_element(vector(ir.Undefined), value, cgutils.int32_t(0))
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
 
 
@@ -68,7 +70,15 @@ def _address(builder: Any, array: Any, start: Any) -> Any:
 
 
 def _mask(builder: Any, lanes: Any) -> Any:
-    return builder.bitcast(builder.trunc(lanes, _BITS), ir.VectorType(ir.IntType(1), LANES))
+    """Not a cast, for which LLVM moves the bits one at a time unless it has AVX-512."""
+    words = _splat(builder, builder.trunc(lanes, _BITS))
+    bits = words.type([1 << lane for lane in range(LANES)])
+    return builder.icmp_unsigned("==", builder.and_(words, bits), bits)
+
+
+def _only(builder: Any, values: Any, lanes: Any) -> Any:
+    """With infinity in the other lanes."""
+    return builder.select(_mask(builder, lanes), values, _VECTOR([math.inf] * LANES))
 
 
 def _lanes_where(builder: Any, comparison: str, values: Any, bound: Any) -> Any:
@@ -128,18 +138,16 @@ def put(builder: Any, array: Any, start: Any, values: Any) -> Any:
 @_operation(_lanes(_lanes, _lanes, types.int64))
 def lesser(builder: Any, values: Any, others: Any, lanes: Any) -> Any:
     """`values`, with `others` in those of `lanes` where they are less."""
-    is_less = builder.and_(builder.fcmp_ordered("<", others, values), _mask(builder, lanes))
-    return builder.select(is_less, others, values)
+    others = _only(builder, others, lanes)
+    return builder.select(builder.fcmp_ordered("<", others, values), others, values)
 
 
 @_operation(types.float32(_lanes, types.int64))
 def lowest(builder: Any, values: Any, lanes: Any) -> Any:
-    infinity = _splat(builder, ir.FloatType()(float("inf")))
-    values = builder.select(_mask(builder, lanes), values, infinity)
     name = f"llvm.vector.reduce.fmin.v{LANES}f32"
     kind = ir.FunctionType(ir.FloatType(), [_VECTOR])
     reduce = cgutils.get_or_insert_function(builder.module, kind, name)
-    return builder.call(reduce, [values], fastmath=("nnan", "nsz"))
+    return builder.call(reduce, [_only(builder, values, lanes)], fastmath=("nnan", "nsz"))
 
 
 @_operation(types.float32(_lanes, types.int64))
