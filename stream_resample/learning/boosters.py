@@ -7,6 +7,7 @@ import json
 import math
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from stream_resample.learning.batch_models import Arguments, BatchModel, last_step, transformed
@@ -70,6 +71,26 @@ class _Booster(BatchModel):
 
 
 class _LightGBM(_Booster):
+    def _prepare(self, sample: DrawnSample, given: Arguments) -> tuple[DrawnSample, Arguments]:
+        self._check_types(sample.X)
+        return super()._prepare(sample, given)
+
+    def _margins(self, X: Any) -> Any:
+        self._check_types(X)
+        return super()._margins(X)
+
+    def _check_types(self, X: Any) -> None:
+        """At Arrow's other types, LightGBM aborts the whole process."""
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        is_arrow = isinstance(frame, nw.DataFrame) and not frame.implementation.is_pandas_like()
+        if is_arrow and last_step(self.estimator) is self.estimator:
+            for name, dtype in frame.schema.items():
+                if not (dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean):
+                    raise TypeError(
+                        f"column {name!r} is {dtype}, and from polars or Arrow it takes numbers "
+                        "only; pass a pandas frame with categories"
+                    )
+
     def _takes_shift(self, model: Any) -> bool:
         kinds = _set_as(model, "boosting_type", "boosting", "boost")
         losses = _set_as(model, "objective", "objective_type", "app", "application", "loss")
@@ -131,8 +152,10 @@ class _XGBoost(_Booster):
         # After early stopping the classifier skips the last trees, but a bare `Booster` would not.
         rounds = getattr(model, "best_iteration", booster.num_boosted_rounds() - 1) + 1
         saved = json.loads(booster[:rounds].save_raw("json"))
-        learner = saved["learner"]
-        boosted = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]
+        learner, boosted = saved["learner"], _trees_in(saved)
+        # A slice forgets the names of the categories, and would go by their codes.
+        if names := _trees_in(json.loads(booster.save_raw("json"))).get("cats"):
+            boosted["cats"] = names
         for tree in boosted["trees"]:
             # A leaf's value is stored in place of a split condition.
             pairs = zip(tree["split_conditions"], tree["left_children"], strict=True)
@@ -232,6 +255,12 @@ def _validation_labels(given: Arguments) -> list[Any]:
     if (labels := given.get("eval_y")) is not None:
         return list(labels) if isinstance(labels, tuple) else [labels]
     return [y for _, y in _validation_sets(given)]
+
+
+def _trees_in(saved: Any) -> Any:
+    """Of an XGBoost model as JSON."""
+    booster = saved["learner"]["gradient_booster"]
+    return booster.get("gbtree", booster)["model"]
 
 
 def _probability(log_odds: float) -> float:

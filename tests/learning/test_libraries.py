@@ -3,6 +3,7 @@
 import catboost
 import lightgbm
 import numpy as np
+import polars as pl
 import pytest
 import sklearn
 import xgboost
@@ -170,3 +171,22 @@ def test_a_librarys_error_becomes_ours():
     assert "Stack trace" not in str(raised.value)
     with pytest.raises(sr.SettingsError, match="init_score cannot be given"):
         fitted(BOOSTERS["lightgbm"], init_score=0.0 * Y)
+
+
+def test_an_xgboost_export_knows_categories_by_name():
+    rows, future = (part.assign(a=np.where(part.a > 1, "up", "down")) for part in (X, FUTURE))
+    trees = booster("xgboost", enable_categorical=True)
+    model = fitted(trees, rows=rows.astype({"a": "category"}))
+    # XGBoost has kept the names since 3.1.
+    if hasattr(model.estimator_.get_booster(), "get_categories"):
+        future = future[future.a == "up"]
+    future = future.astype({"a": "category"})
+    np.testing.assert_allclose(
+        model.export().predict_proba(future), model.predict_proba(future), atol=2e-5
+    )
+
+
+def test_lightgbm_gets_no_arrow_column_that_would_abort_it():
+    rows = pl.DataFrame({"a": X.a.to_numpy(), "b": np.where(X.a > 0, "up", "down")})
+    with pytest.raises(sr.ResampleError, match="column 'b' is Categorical"):
+        fitted(booster("lightgbm"), rows=rows.cast({"b": pl.Categorical}))
