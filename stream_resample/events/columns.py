@@ -12,6 +12,7 @@ from stream_resample.kernels.compiled import kernel
 from stream_resample.kernels.structs import Array
 
 Frame = nw.DataFrame[Any]
+WIDER_THAN_NUMPY = (nw.Int128, nw.UInt128)
 
 
 def values_of(column: nw.Series[Any]) -> list[Any]:
@@ -106,6 +107,7 @@ def blended_column(column: nw.Series[Any], rows: Array, changes: Changes, values
     pandas = backend.is_pandas_like()
     is_numeric = column.dtype.is_numeric() or column.dtype == nw.Boolean
     plain = isinstance(native.dtype, np.dtype) if pandas else not column.null_count()
+    plain &= column.dtype not in WIDER_THAN_NUMPY
     if is_numeric and plain and is_compilable(array := column.to_numpy()):
         blended = np.empty(len(rows), array.dtype)
         _blend_column(array, rows, where, values, changes.partners, blended)
@@ -116,6 +118,8 @@ def blended_column(column: nw.Series[Any], rows: Array, changes: Changes, values
         return column[sources]
     if column.dtype == nw.String:
         return _respelt(column, sources, where[changed], values[changed])
+    if isinstance(column.dtype, nw.Decimal):
+        values = values.round(column.dtype.scale)
     if pandas or not is_numeric:
         own = Changes(where, values[:, None], [column.name], changes.partners)
         return blended_by_row(column, rows, own)

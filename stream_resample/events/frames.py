@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_resample.errors import BadEventError
 from stream_resample.events.columns import (
+    WIDER_THAN_NUMPY,
     assembled,
     blended_by_row,
     blended_column,
@@ -208,7 +209,7 @@ class _SeriesColumn(Column):
             return series.dt.timestamp("us").to_numpy().astype(np.float64) / 1e6
         if not (dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean):
             return None
-        values = series.to_numpy()
+        values = (series.cast(nw.Float64) if dtype in WIDER_THAN_NUMPY else series).to_numpy()
         return series.cast(nw.Float64).to_numpy() if values.dtype == object else values
 
     @functools.cached_property

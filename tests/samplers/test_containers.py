@@ -97,3 +97,17 @@ def test_numbers_in_text_are_blended_as_in_dicts(container):
     assert type(batch.X) is type(container(events))
     assert [sample.x for sample in batch] == expected.X
     assert len({x["amount"] for x in expected.X}) > 600
+
+
+def test_arrow_decimals_in_pandas_keep_their_scale():
+    prices = [decimal.Decimal(n * 37 % 1009) / 100 for n in range(400)]
+    frame = pd.DataFrame({"price": pd.array(prices, pd.ArrowDtype(pa.decimal128(12, 2)))})
+    made, _ = sr.SMOTE(seed=1).fit_resample(frame, np.arange(400) % 10 == 0)
+    assert made.dtypes.equals(frame.dtypes)
+    assert set(made.price[400:]) - set(prices)
+
+
+def test_polars_integers_that_numpy_lacks():
+    frame, y = pl.DataFrame({"a": np.arange(400) * 37 % 1009}), np.arange(400) % 10 == 0
+    wide, _ = sr.SMOTE(seed=1).fit_resample(frame.cast(pl.Int128), y)
+    assert wide.equals(sr.SMOTE(seed=1).fit_resample(frame, y)[0].cast(pl.Int128))
