@@ -35,7 +35,7 @@ from .numerals import parse_plain
 from .roles import Roles
 from .rows import Events, Rows
 from .tables import column_of
-from .time_cells import read_times
+from .time_cells import check_not_dates, read_times
 
 OnBadRow = Callable[[BadRow], None]
 
@@ -161,6 +161,8 @@ class EventReader:
     def _read(self, chunk: Chunk, fields: pa.Table) -> Events:
         count = len(chunk.lines)
         features, causes = self._features(fields, chunk.nested, count)
+        if not self.rows_read:
+            self._check_times(fields)
         weights = None
         if (name := self.column_named.get(self.roles.weight or "")) is not None:
             weights = self._floats(fields, name, causes)
@@ -187,6 +189,17 @@ class EventReader:
             self.reject(bad)
         events = events.take(np.delete(np.arange(count), list(causes))) if causes else events
         return self.joiner.mature(events) if self.joiner else events
+
+    def _check_times(self, fields: pa.Table) -> None:
+        roles, join = self.roles, self.joiner.join if self.joiner else None
+        name = join.time if join else roles.choice.time
+        if self._times.format or name not in self.column_named:
+            return
+        cells = self._cells(fields, str(name), len(fields))
+        if join and not join.settings["time_format"]:
+            check_not_dates(cells, name, "--wait", join.wait / SECOND)
+        elif roles.max_age:
+            check_not_dates(cells, name, "--max-age", roles.max_age.total_seconds())
 
     def _floats(self, fields: pa.Table, column: str, causes: dict[int, str]) -> NDArray[Any]:
         """Adds to `causes`."""
@@ -244,7 +257,8 @@ class EventReader:
                 causes = unread | causes
             elif kind is not None:
                 features[name], unread = self.columns.read(column, cells)
-                causes = unread | causes
+                if name not in self.roles.choice.scores or self.roles.choice.reads(name, present):
+                    causes = unread | causes  # a score that is no number is only missing
                 if self.roles.synthesises:
                     self.columns.study_style(column, cells, name in categories)
         self.has_features |= bool(features)

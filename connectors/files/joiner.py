@@ -111,11 +111,17 @@ def read_keys(cells: pa.Array, name: Any) -> tuple[NDArray[np.int64] | list[Key]
     if not cells.null_count and (pa.types.is_integer(cells.type) or _holds_plain_integers(cells)):
         with suppress(pa.ArrowInvalid):
             return cells.cast(pa.int64()).to_numpy(), {}
-    keys, causes = _each(key_of, cells.to_pylist(), name)
+    keys, causes = _each(key_of, key_cells(cells), name)
     if None in keys:
         missing = (row for row, key in enumerate(keys) if key is None)
         causes = dict.fromkeys(missing, f"column {name!r}: the key is missing") | causes
     return keys, causes
+
+
+def key_cells(cells: pa.Array) -> list[Any]:
+    """Narrow floats keep their type, which shows from what size they have lost digits."""
+    is_narrow = cells.type in (pa.float16(), pa.float32())
+    return list(cells.to_numpy(zero_copy_only=False)) if is_narrow else cells.to_pylist()
 
 
 def _holds_plain_integers(cells: pa.Array) -> bool:

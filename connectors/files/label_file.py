@@ -24,6 +24,7 @@ from .chunk import (
     no_such_column,
 )
 from .formats import reader_of
+from .joiner import key_cells
 from .jsonl_file import decode_record
 from .lake import Input, Outputs, find_input, find_label_files, is_pipe, shown
 from .layout import header_column, naming
@@ -36,6 +37,9 @@ from .stores import Location, Place
 from .time_cells import in_microseconds
 
 ROWS_AT_A_TIME = 2_000
+_VERDICT_NAME = re.compile(
+    r"(?i)(.*[._ ])?(label|verdict|outcome|decision|disposition|target|class|y|(is_?)?fraud)"
+).fullmatch
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,7 +131,7 @@ class LabelFile:
         if join.label_time is not None:
             for part in table.select([join.label_time]).to_batches(ROWS_AT_A_TIME):
                 join.label_times.study(part[0].to_pylist())
-        for row, record in enumerate(_records(table)):
+        for row, record in enumerate(_records(table, str(join.label_key))):
             if row in non_labels:
                 continue
             if record.get(label) in self.options.missing:
@@ -171,7 +175,21 @@ def _named(join: LabelJoin, fields: pa.Table) -> pa.Table:
             columns[name] = pa.nulls(0)
         elif name != join.label or any(_resembles(name, n) for n in set(names) - {*wanted}):
             raise no_such_column(name, names)
+        elif join.settings["max_unmatched"] < 1:
+            _check_no_verdicts(fields.select([n for n in names if n not in wanted]), name)
     return pa.table(columns)
+
+
+def _check_no_verdicts(fields: pa.Table, label: str) -> None:
+    """Each row is about to be taken for a fraud."""
+    for name in filter(_VERDICT_NAME, fields.column_names):
+        values = [] if pa.types.is_nested(fields[name].type) else fields[name].unique().to_pylist()
+        if cleared := [value for value in values if label_identity(value) in USUAL_LABELS]:
+            raise FileError(
+                f"there is no column {label!r}, so each row would mean 1, but column {name!r} has "
+                f"{cleared[0]!r}. If it holds the verdicts, pass --label {name}; if not, pass "
+                "--max-unmatched 1"
+            )
 
 
 def _resembles(label: str, column: str) -> bool:
@@ -181,9 +199,11 @@ def _resembles(label: str, column: str) -> bool:
     return last_word == label or misspells(label, column) or misspells(label, last_word)
 
 
-def _records(table: pa.Table) -> Iterator[dict[str, object]]:
+def _records(table: pa.Table, key: str) -> Iterator[dict[str, object]]:
     for part in table.to_batches(ROWS_AT_A_TIME):
-        yield from part.to_pylist()
+        for record, cell in zip(part.to_pylist(), key_cells(part[key]), strict=True):
+            record[key] = cell
+            yield record
 
 
 def _find_last_event(join: LabelJoin, events: Input, options: ReadOptions) -> None:

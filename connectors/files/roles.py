@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import datetime as dt
 from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,8 @@ class Roles:
     choice: FieldChoice = dataclasses.field(default_factory=FieldChoice)
     reads_features: bool = True
     synthesises: bool = False
+    max_age: dt.timedelta | None = None
+    """Unless it is in the unit of the times."""
     joined_on: tuple[str, str] | None = None
     """The key and the time, where the labels come from another file."""
     also_read: tuple[Any, ...] = ()
@@ -38,6 +41,7 @@ class Roles:
             choice=sampler.field_choice,
             reads_features=sampler.reads_features,
             synthesises=sampler.synthesises,
+            max_age=sampler.max_age if isinstance(sampler.max_age, dt.timedelta) else None,
             also_read=sampler.field_choice.scores,
         )
 

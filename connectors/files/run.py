@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import functools
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,6 @@ from .events import EventReader
 from .output import Output
 from .rows import Events, Rows
 from .tables import as_table, column_of, common_type
-from .time_cells import check_not_days
 
 if TYPE_CHECKING:
     from stream_resample.sample import Batch
@@ -53,7 +51,6 @@ class Run:
 
     def feed(self, events: Events) -> None:
         self._check_names()
-        self._check_times(events.features)
 
         def resample(span: range) -> None:
             part = events if len(span) == len(events) else events.take(np.array(span, np.int64))
@@ -97,12 +94,6 @@ class Run:
                 f"the input is a sample, with its weights in {self._added[1]!r}; leave out "
                 f"--weight, or pass --prefix to start anew from those in {weight!r}"
             )
-
-    def _check_times(self, features: pa.Table) -> None:
-        name, max_age = self._sampler.time, self._sampler.max_age
-        is_first = self._sampler.is_fresh and name in features.column_names
-        if is_first and isinstance(max_age, dt.timedelta):
-            check_not_days(features[name], name, max_age)
 
     def _features(self, events: Events) -> Any:
         """The sampler refuses a name that it does not find, and the reader has checked them."""

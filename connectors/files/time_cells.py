@@ -1,6 +1,5 @@
 """A whole column of times, in any spelling that a `TimeReader` knows."""
 
-import datetime as dt
 from contextlib import suppress
 from typing import Any
 
@@ -12,11 +11,13 @@ from stream_resample.errors import SettingsError
 from stream_resample.events.values import is_missing
 from stream_resample.late_labels.times import SECOND, TimeReader, Times, from_unix
 
-from .as_text import is_text
+from .as_text import as_text, is_text
+from .numerals import parse_plain
 from .tables import is_number
 
 _COLON, _ZERO = ord(":"), ord("0")
-_SPREADSHEET_DAYS = 25_569, 73_051  # 1970 and 2100
+_SPREADSHEET_DAYS, _COMPACT_DATES = (25_569, 73_051), (19700101, 21000101)  # 1970 and 2100
+_HOUR = 3_600
 
 
 def read_times(cells: pa.Array, reader: TimeReader, name: Any) -> tuple[Times, dict[int, str]]:
@@ -45,18 +46,22 @@ def read_times(cells: pa.Array, reader: TimeReader, name: Any) -> tuple[Times, d
     return times, causes
 
 
-def check_not_days(times: pa.ChunkedArray, name: Any, max_age: dt.timedelta) -> None:
-    """Refuse what may be a spreadsheet's dates, if nothing would expire with them as seconds."""
-    if not is_number(times.type) or times.null_count == len(times):
+def check_not_dates(cells: pa.Array, name: Any, flag: str, seconds: float) -> None:
+    """Refuse numbers that look like dates, if as seconds they span less than a flag's duration."""
+    numbers = parse_plain(as_text(cells).drop_null()) if is_text(cells.type) else cells.drop_null()
+    if numbers is None or not (len(numbers) and is_number(numbers.type)):
         return
-    first, last = (bound.as_py() for bound in pc.min_max(times).values())
-    earliest, latest = _SPREADSHEET_DAYS
-    if earliest <= first < last < latest and last - first < max_age.total_seconds():
-        raise SettingsError(
-            f"column {name!r} may count days, as a spreadsheet does, or seconds; give --max-age as "
-            f"a bare number in its unit: {max_age / dt.timedelta(days=1):g} for days, "
-            f"{max_age.total_seconds():.0f} for seconds"
-        )
+    values = numbers.to_numpy()
+    first, last = float(values.min()), float(values.max())
+    if not (first < last and last - first < seconds and seconds >= _HOUR):
+        return
+    if _SPREADSHEET_DAYS[0] <= first and last < _SPREADSHEET_DAYS[1]:
+        advice = f"count days, as a spreadsheet does; if so, pass {flag} {seconds / 86_400:g}"
+    elif _COMPACT_DATES[0] <= first and last < _COMPACT_DATES[1] and (values % 100 <= 31).all():
+        advice = "hold dates; if so, pass --time-format %Y%m%d"
+    else:
+        return
+    raise SettingsError(f"column {name!r} may {advice}. If it is in seconds, pass --time-format %s")
 
 
 def in_microseconds(cells: pa.Array) -> pa.Array:

@@ -11,7 +11,7 @@ from stream_resample.errors import SettingsError
 from stream_resample.events.values import shown
 
 from .counts import LabelCounts
-from .times import NEVER, SECOND, Times, time_text
+from .times import NEVER, SECOND, Times, before_strays, time_text
 from .verdicts import UNMET, Verdicts
 
 YEAR = 365 * 86_400  # seconds
@@ -95,6 +95,24 @@ class Check:
                 f"at {time_text(self.first_event)}: some {missed:,.0f} labels would have come "
                 "before, and their events would pass for legitimate. Add the earlier labels, or "
                 "leave the earlier events out"
+            )
+
+    def check_latest(self, known_until: int) -> None:
+        """A mistyped year would mature events whose labels are yet to come.
+
+        A label with no event is not doubted, as it may be there to say how far they are known.
+        """
+        held = [(v.time, v.delay, key) for key, history in self.verdicts for v in history]
+        time, delay, key = max(held, key=lambda each: each[0], default=(NEVER, UNMET, None))
+        is_a_year_late = 0.9 * YEAR * SECOND < delay < UNMET
+        if time != known_until or not is_a_year_late or self.settings["as_of"] is not None:
+            return
+        others = before_strays(np.sort([each[0] for each in held]), self._wait)
+        if others < min(time, self.last_event + self._wait):
+            self._refuse(
+                f"the label for {shown(key)} is dated {time_text(time)}, far past the others, "
+                f"which end at {time_text(others)}. The newest events would pass for legitimate "
+                "before their labels have come. Correct its time, or pass --as-of"
             )
 
     @property

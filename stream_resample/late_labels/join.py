@@ -263,6 +263,7 @@ class LabelJoin(JoinFields):
         if has_begun and self.settings["max_unmatched"] < 1:
             check = Check(self._verdicts, counts, self.settings, self.first_event, self.last_event)
             if finished:
+                check.check_latest(self.known_until)
                 check.at_end(goes_on, share, self._coverage)
             else:
                 check.in_stream(self.matured_until - self.wait, share)

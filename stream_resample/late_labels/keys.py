@@ -6,13 +6,16 @@ import re
 import uuid
 from typing import Any
 
+import numpy as np
+
 from stream_resample.events.values import shown
 from stream_resample.spelling import is_missing_word
 
 Key = int | str
 
-EXACT_IN_A_FLOAT = 2**53
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,99})(?:[.,]0+)?", re.ASCII).fullmatch
+_UUID_LENGTH = 36
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE).fullmatch
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+", re.ASCII).fullmatch
 
 
@@ -33,7 +36,8 @@ def key_of(value: Any) -> Key | None:
     if isinstance(value, decimal.Decimal | uuid.UUID):
         return _from_text(f"{value:f}" if isinstance(value, decimal.Decimal) else str(value))
     if isinstance(value, numbers.Real):
-        if abs(float(value)) >= EXACT_IN_A_FLOAT:
+        digits = np.finfo(value.dtype).nmant if isinstance(value, np.floating) else 52
+        if abs(float(value)) >= 2 ** (digits + 1):
             raise _rounded(value)
         return _from_text(repr(float(value)))
     if value is None or type(value).__name__ == "NAType":
@@ -48,6 +52,8 @@ def unpadded(key: Key) -> int | None:
 
 
 def _from_text(text: str) -> Key | None:
+    if len(text) == _UUID_LENGTH and (lower := text.lower()) != text and _UUID(text):
+        return lower
     if len(text) > len("#n/a") and text[0] > "9":  # the usual id, quickly
         return text
     if whole := _WHOLE(text):

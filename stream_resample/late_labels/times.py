@@ -19,6 +19,7 @@ Times = NDArray[np.int64]
 SECOND = 1_000_000
 NEVER = -(2**62)  # before every time
 
+_FOUR_WEEKS, _FEW_TIMES = 28 * 86_400 * SECOND, 10
 _EPOCH = dt.datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=dt.UTC)
 _TICK = dt.timedelta(microseconds=1)
@@ -100,6 +101,13 @@ class TimeReader(DateReader):
 def time_text(time: int) -> str:
     """In UTC, to the second."""
     return str(np.datetime64(time // SECOND, "s")).replace("T", " ")
+
+
+def before_strays(ascending: Times, gap: int = 0) -> int:
+    """The latest time, but for up to three that lie over `gap` and four weeks past many others."""
+    last = ascending[-4:]
+    far = np.flatnonzero(np.diff(last) > max(gap, _FOUR_WEEKS))
+    return int(last[far[0]] if len(far) and len(ascending) > _FEW_TIMES else last[-1])
 
 
 def _from_unix(number: float) -> int:

@@ -78,3 +78,12 @@ def test_compare(cli):
         "model: amount, risk",
     ):
         assert text in printed
+
+
+def test_a_score_that_is_no_number_is_missing_in_csv_too(cli):
+    is_lost = EVENTS.index % 50 == 49
+    worded = EVENTS.assign(Risk=EVENTS.Risk.astype(object).mask(is_lost, "timeout"))
+    sample = sampled(cli, "--method", "guided", "--score", "Risk", events=worded)
+    gaps = EVENTS.assign(Risk=EVENTS.Risk.mask(is_lost))
+    batch = sr.GuidedUnderSampler(score="Risk", seed=1).resample_many(gaps, Y)
+    assert sample["_index"].tolist() == batch.index.tolist()

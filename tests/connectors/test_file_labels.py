@@ -190,6 +190,8 @@ def test_json_labels_that_give_a_verdict_only_to_reverse_one(cli):
         (lambda n: {"fraud": ["fraud", "legit"][n % 2]}, "--default-label legit"),
         (lambda n: {"is_fraud": n % 2}, "is_fraud"),
         (lambda n: {"fruad": n % 2}, "fruad"),
+        (lambda n: {"Label": n % 2}, "pass --label Label"),
+        (lambda n: {"case_outcome": ["fraud", "legit"][n % 2]}, "pass --label case_outcome"),
         (lambda n: {"seen": 20260115}, "before their events"),
     ],
 )
@@ -226,3 +228,39 @@ def test_labels_that_begin_long_after_the_events_stop_the_run(cli, wait):
     cli(*run, *KEEP_ALL)
     save(labels[30:], "labels.csv")
     assert "long after the events" in cli(*run, *KEEP_ALL, fails=True).stderr
+
+
+@pytest.mark.parametrize("narrow", ["in.parquet", "labels.parquet"])
+def test_keys_that_a_narrow_float_has_rounded_are_refused(cli, narrow):
+    for name, rows in zip(["in.parquet", "labels.parquet"], regular(), strict=True):
+        table = pa.Table.from_pylist([row | {"id": row["id"] + 2**24} for row in rows])
+        ids = table["id"].cast(pa.float32(), safe=False) if name == narrow else table["id"]
+        pq.write_table(table.set_column(0, "id", ids), name)
+    run = ["file", "in.parquet", "-o", "out.csv", "--labels", "labels.parquet", *TIMED]
+    assert "lost digits" in cli(*run, fails=True).stderr
+
+
+def test_a_mistyped_year_matures_nothing(cli):
+    events, labels = regular()
+    save(events, "in.csv")
+    next_year = labels[9] | {"seen": labels[9]["seen"] + 365 * 86_400}
+    run = ["file", "in.csv", "-o", "out.csv", "--labels", "labels.csv", *TIMED, *KEEP_ALL]
+    save([*labels[:9], next_year, *labels[10:30]], "labels.csv")
+    assert f"the label for {next_year['id']} is dated" in cli(*run, fails=True).stderr
+    cli(*run, "--as-of", labels[29]["seen"])
+    assert len(load("out.csv")) == labels[29]["seen"] - WAIT - START + 1
+    save([*labels, next_year | {"id": "end"}], "labels.csv")  # says how far they are known
+    cli(*run)
+    assert len(load("out.csv")) == len(events)
+
+
+@pytest.mark.parametrize(
+    ("first", "advice"), [(45_000, ["--wait", "7"]), (20250301, ["--time-format", "%Y%m%d"])]
+)
+def test_dates_as_numbers_are_not_taken_for_seconds(cli, first, advice):
+    save([{"id": n, "at": first + n // 10, "amount": n % 7} for n in range(200)], "in.csv")
+    save([{"id": n, "seen": first + n // 10 + 2} for n in range(0, 180, 9)], "labels.csv")
+    run = ["file", "in.csv", "-o", "out.csv", "--labels", "labels.csv", *TIMED, *KEEP_ALL]
+    assert " ".join(advice) in cli(*run, "--wait", "7d", fails=True).stderr
+    cli(*run, "--wait", "7d", *advice)
+    assert frauds("out.csv") == list(range(0, 130, 9))

@@ -92,7 +92,7 @@ def test_a_spreadsheets_days_are_not_taken_for_seconds(cli):
     cli("file", save(rows, "unix.csv"), "-o", "expected.csv", *flags, "12h")
     in_days = [row | {"at": 44_805 + n / 64} for n, row in enumerate(rows)]
     command = ["file", save(in_days, "in.csv"), "-o", "out.csv", *flags]
-    assert "0.5 for days, 43200 for seconds" in cli(*command, "12h", fails=True).stderr
+    assert "pass --max-age 0.5" in cli(*command, "12h", fails=True).stderr
     cli(*command, "0.5")
     assert indexes("out.csv") == indexes("expected.csv")
 

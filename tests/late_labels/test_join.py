@@ -109,13 +109,13 @@ def test_labels_of_other_periods_are_no_reason_to_stop():
 
 
 def test_keys():
-    big, name = 9_007_199_254_740_993_001, uuid.UUID(int=7)
+    big, name = 9_007_199_254_740_993_001, uuid.UUID(int=0xABC)
     same = [big, str(big), f"{big}.0", Decimal(big), np.int64(big), b"%d" % big]
     assert set(map(key_of, same)) == {big}
-    assert key_of(name) == key_of(str(name))
+    assert key_of(name) == key_of(str(name)) == key_of(str(name).upper())
     assert key_of("007") != key_of(7) == key_of(np.float32(7))
     assert key_of(float("nan")) is None
-    for rounded in (float(big), "9.0072E+18"):
+    for rounded in (float(big), "9.0072E+18", np.float32(2**24 + 1)):
         with pytest.raises(ValueError, match="lost digits"):
             key_of(rounded)
 
