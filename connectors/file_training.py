@@ -1,13 +1,13 @@
 """Train a model on a file, into a checkpoint that can go on from another file or a topic."""
 
 import dataclasses
-import datetime as dt
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_resample.errors import BadEventError, LimitError, ResampleError, SavedStateError
 from stream_resample.late_labels.join import LabelJoin
@@ -17,6 +17,7 @@ from stream_resample.samplers.base import Sampler
 from stream_resample.selection.order import LabelOrder
 
 from .files import FileError, LabelFile, ReadOptions
+from .files.chunk import ADDED_COLUMNS
 from .files.events import EventReader
 from .files.joiner import JoinSummary
 from .files.label_file import find_labelled
@@ -26,24 +27,31 @@ from .files.parts import PartsReader
 from .files.reading import open_events, open_rejects
 from .files.rewrites import Witnesses, without_rewrites, witnesses_of
 from .files.roles import Roles
+from .files.rows import Events
 from .files.stores import Location
 from .files.summary import FilesSummary
-from .kafka.errors import SkippedEventError, UnusableEventError
+from .kafka.errors import UnusableEventError
 from .kafka.settings import require_same_settings
 from .kafka.training.checkpoint import FileMark, Training, save_checkpoint
 from .kafka.training.learner import EventLearner
+from .kafka.training.model import MissingValues
 from .kafka.training.opening import open_training
+from .recent_events import RecentEvents
 
 ROWS_BETWEEN_REPORTS = 5_000
 
 
 @dataclasses.dataclass
 class TrainingSummary:
-    """The counts are of this run. `repeated` events were in the checkpoint already."""
+    """The counts are of this run. `repeated` events were in the checkpoint already.
+
+    Those that are `too_old` precede all that it remembers, and are taken to be in it.
+    """
 
     training: Training
     learned: int = 0
     repeated: int = 0
+    too_old: int = 0
     rejected: int = 0
     join: JoinSummary | None = None
     files: FilesSummary | None = None
@@ -51,6 +59,7 @@ class TrainingSummary:
     def __str__(self) -> str:
         counts = {
             "passed over, as the checkpoint had them": self.repeated,
+            "passed over, as older than those that it remembers": self.too_old,
             "rejected": self.rejected,
         }
         totals = [f"{self.learned:,} events learned"]
@@ -83,6 +92,9 @@ def train_file(
     events, join = find_labelled(source, label, options, labels, [checkpoint, rejects])
     reading = {"input": None, "label": label, "weight": weight}
     training = open_training(Path(checkpoint), sampler, model, reading, join and join.key)
+    if options.missing:
+        earlier = training.model.missing.words if training.model.missing else []
+        training.model.missing = MissingValues({*earlier, *options.missing})
     if join:
         _go_on(training.files, join)
     if sampler.time is None and not is_pipe(events):
@@ -111,17 +123,22 @@ def _learn(
 ) -> TrainingSummary:
     summary, learner, before = TrainingSummary(training), EventLearner(training), training.events
     sampler = training.model.sampler
-    order, until = LabelOrder(sampler), training.files.until
-    tomorrow = learner.times.read(dt.datetime.now(dt.UTC) + dt.timedelta(days=1))
+    order = LabelOrder(sampler)
+    recent = None if sampler.time is None else RecentEvents(training.files, sampler.time)
     for count, (events, row, x, y) in enumerate(reader.one_by_one(ignored=True)):
         if row == 0:
             order.add(events.labels)
+            weights = _weights_of(events, reader)
+            if recent:
+                recent.look_up(events)
         if count % ROWS_BETWEEN_REPORTS == 0:
             on_progress(count, reader.reader.share_read())
+        if recent and (recent.is_known[row] or recent.is_forgotten[row]):
+            summary.repeated += bool(recent.is_known[row])
+            summary.too_old += not recent.is_known[row]
+            continue
         try:
-            learner.learn(x, y, 1.0 if events.weights is None else float(events.weights[row]))
-        except SkippedEventError:
-            summary.repeated += 1
+            learner.learn(x, y, weights[row])
         except (UnusableEventError, BadEventError, LimitError) as error:
             reader.reject(events.rows.bad_row(row, str(error)))
         except ResampleError:
@@ -133,9 +150,8 @@ def _learn(
             place = f"row {bad.line}" + (f" of {bad.file}" if bad.file else "")
             raise FileError(f"the model failed to learn {place}: {error!r}") from error
         else:
-            time = None if sampler.time is None else learner.time_of(x)
-            if time is not None and (until is None or until < time) and time <= tomorrow:
-                until = time
+            if recent:
+                recent.is_learned[row] = True
     if not before:
         order.check()
     if order.is_grouped:
@@ -143,10 +159,27 @@ def _learn(
             "the file is grouped by label, and a model that learns in that order knows little but "
             "the last class; sort it by time, or shuffle it if it has none"
         )
-    training.files.until = until
+    if recent:
+        recent.finish()
     summary.learned, summary.rejected = training.events - before, reader.rows_rejected
     summary.join = reader.joiner.summary if reader.joiner else None
     return summary
+
+
+def _weights_of(events: Events, reader: EventReader) -> list[float]:
+    """The rows of a sample stand for the stream that it was drawn from."""
+    if events.weights is not None:
+        return events.weights.tolist()  # type: ignore[no-any-return]
+    if not reader.added_earlier:
+        return [1.0] * len(events)
+    prefix = min(reader.added_earlier).removesuffix(ADDED_COLUMNS[0])
+    _, weight, shift, synthetic = (events.rows.earlier(prefix + name) for name in ADDED_COLUMNS)
+    if len(reader.added_earlier) > len(ADDED_COLUMNS) or np.isnan(shift).any() or synthetic.any():
+        raise FileError(
+            "the input is a sample whose weights do not undo its sampling, so the model's scores "
+            f"would be wrong; train on the unsampled events, or pass --weight {prefix}weight"
+        )
+    return weight.tolist()  # type: ignore[no-any-return]
 
 
 def _go_on(mark: FileMark, join: LabelJoin) -> None:
@@ -173,7 +206,7 @@ def _note_immature(mark: FileMark, join: LabelJoin) -> None:
         )
     if join.last_event >= (mark.immature_until or NEVER):
         mark.immature_until = None if join.is_mature(join.last_event) else join.last_event
-    recent = join.verdicts_since(join.known_until - join.wait)
+    recent = join.verdicts_since(min(join.known_until - join.wait, mark.forgotten_until))
     mark.verdicts = [(str(key), time, label) for key, time, label in recent]
 
 

@@ -107,6 +107,8 @@ def command(
         click.echo(files, err=True)
     if reader.joiner:
         click.echo(reader.joiner.summary, err=True)
+    if reader.added_earlier:
+        click.echo("The input is a sample, so these figures are not the real stream's.", err=True)
     if reader.rows_rejected:
         click.echo(f"Rejected: {reader.rows_rejected:,} rows, now in {rejects}.", err=True)
 

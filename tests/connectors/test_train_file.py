@@ -1,10 +1,12 @@
 """`train` on files, with their labels given or late."""
 
 import gzip
+import pickle
 from pathlib import Path
 
 import pytest
 
+from stream_resample.connectors import recent_events
 from stream_resample.connectors.kafka import load_checkpoint
 from stream_resample.simulator import simulate_chargebacks, simulate_transactions
 
@@ -103,3 +105,58 @@ def test_a_later_run_needs_only_the_new_labels_but_the_immature_events_too(cli):
     save(REPORTS, "labels.csv")
     cli("train", "in.csv", *flags, "once.ckpt")
     assert risks("runs.ckpt") == risks("once.ckpt")
+
+
+BY_TIME = [*FLAGS, "--time", "time", "--ignore", "transaction_id", "--checkpoint", "a.ckpt"]
+ROWS = GIVEN[:1500]
+DAYS = [row | {"time": row["time"] // 86_400 * 86_400} for row in ROWS]
+TYPO = ROWS[0] | {"time": ROWS[0]["time"] + 200 * 86_400}
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        pytest.param([TYPO, *ROWS[1:900]], ROWS[900:], id="a mistyped year"),
+        pytest.param(DAYS[:900], DAYS[900:], id="dates, cut in mid-day"),
+        pytest.param(DAYS[:900], DAYS[300:], id="dates that overlap"),
+        pytest.param(ROWS[:900:2], ROWS[1:900:2] + ROWS[900:], id="late arrivals"),
+        pytest.param(ROWS[:900:2], [row | {"new": 1} for row in ROWS], id="both, and a new field"),
+        pytest.param(ROWS[:900], [row | {"amount": 1.5} for row in ROWS], id="a restated field"),
+    ],
+)
+def test_each_event_is_learned_once(cli, small_chunks, first, second):
+    cli("train", save(first, "first.csv"), *BY_TIME)
+    assert load_checkpoint("a.ckpt").files.until / 1e6 == pytest.approx(first[-1]["time"], abs=1)
+    for _ in range(2):
+        cli("train", save(second, "second.jsonl"), *BY_TIME)
+        assert load_checkpoint("a.ckpt").events == len(ROWS)
+
+
+def test_events_older_than_it_remembers_are_counted_apart(cli, monkeypatch):
+    monkeypatch.setattr(recent_events, "MOST_EVENTS", 200)
+    cli("train", save(ROWS[:900], "first.csv"), *BY_TIME)
+    shown = cli("train", save(ROWS, "second.parquet"), *BY_TIME).stderr
+    assert "600 events learned, 200 passed over, as the checkpoint had them, 700 passed" in shown
+
+
+@pytest.mark.parametrize("model", ["logistic", "lightgbm"])
+def test_the_model_knows_the_missing_values_of_its_training(cli, model):
+    rows = [row | {"amount": -999} if row["fraud"] and n % 2 else row for n, row in enumerate(ROWS)]
+    cli("train", save(rows, "in.csv"), *BY_TIME, "--model", model, "--missing", "-999")
+    model = pickle.loads(pickle.dumps(load_checkpoint("a.ckpt").model))
+    events = [ROWS[0] | {"amount": amount} for amount in (None, -999, "-999", -998)]
+    missing, *others = (model.predict_proba_one(x)[1] for x in events)
+    assert [score == missing for score in others] == [True, True, False]
+    assert model.predict_proba_many(events)[1][1] == pytest.approx(missing)
+
+
+def test_a_sample_is_learned_with_its_weights(cli):
+    flags = [*FLAGS, "--ignore", "transaction_id,time"]
+    cli("file", save(GIVEN, "in.csv"), "-o", "sample.csv", *flags, "--method", "random")
+    cli("train", "sample.csv", *flags, "--checkpoint", "a.ckpt")
+    frauds = sum(y for _, y in simulate_transactions(3000, 9, fraud_rate=0.05))
+    assert sum(risks("a.ckpt")) == pytest.approx(frauds, rel=0.3)
+    assert "is a sample" in cli("compare", "sample.csv", *flags, "--seeds", 1).stderr
+    cli("file", "in.csv", "-o", "sample.csv", *flags, "--method", "smote")
+    refusal = cli("train", "sample.csv", *flags, "--checkpoint", "b.ckpt", fails=True).stderr
+    assert "do not undo its sampling" in refusal

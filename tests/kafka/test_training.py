@@ -23,9 +23,11 @@ class Memoriser(base.Classifier):
 
     def __init__(self):
         self.learned = collections.Counter()
+        self.weight = 0.0
 
     def learn_one(self, x, y, w=1.0):
         self.learned[x["transaction_id"], x["time"], x["amount"]] += 1
+        self.weight += w
 
     def predict_proba_one(self, x):
         return {0: 0.5, 1: 0.5}
@@ -216,3 +218,14 @@ def test_a_loaded_model_scores_events_in_the_topics_shape(default_pipeline, mode
     dotted = [{f"tx.{name}": value for name, value in e["tx"].items()} for e in later]
     assert scores == [loaded.predict_proba_one(x)[1] for x in dotted]
     assert average_precision_score([event["fraud"] for event in later], scores) > 0.15
+
+
+def test_a_workers_output_is_learned_with_its_weights(pipeline):
+    pipeline.options = {"method": "random"}
+    pipeline.create_input(events_each=3000)
+    pipeline.finish()
+    pipeline.options = {"method": "random", "keep": 1, "model": f"{__name__}:Memoriser"}
+    train(pipeline, "--input", pipeline.output, "--stop-at-end").succeeds()
+    model = checkpoint(pipeline).model.classifier
+    assert model.learned.total() < 1500
+    assert model.weight == pytest.approx(3000, rel=0.2)

@@ -13,25 +13,28 @@ import msgspec
 
 from stream_resample.atomic import replacing
 from stream_resample.errors import SavedStateError
-from stream_resample.learning.refit import RefitClassifier
+from stream_resample.late_labels.times import NEVER
 
 from .. import envelope
 from ..late.labels import LabelMark
-from .model import TopicClassifier
+from .model import TopicClassifier, TopicRefit
 from .scoreboard import Scoreboard
 
 MARK = b"SRKTRAIN"
 
-Model = TopicClassifier | RefitClassifier
+Model = TopicClassifier | TopicRefit
 
 
 class FileMark(msgspec.Struct):
-    """What was learned from files: events up to a time, or without times, files by their digest."""
+    """What was learned from files: events with their times, or else files by their digest."""
 
-    until: int | None = None
+    until: int | None = None  # a topic goes on from there
+    recent: bytes = b""  # see `RecentEvents`
+    fields: list[str] = []  # that are in those events' digests
+    forgotten_until: int = NEVER
     digests: list[str] = []
     immature_until: int | None = None  # the time of the last event that was left for later
-    verdicts: list[tuple[str, int, Any]] = []  # that such events may have
+    verdicts: list[tuple[str, int, Any]] = []  # that such events, or late ones, may have
     rules: dict[str, Any] = {}  # of the join that labelled them
     witnesses: dict[str, tuple[str, Any]] = {}  # by digest: a file's name, and a few of its rows
 
@@ -78,7 +81,7 @@ class Checkpoint(msgspec.Struct):
 
 
 def saved_model(model: Model) -> bytes:
-    if isinstance(model, RefitClassifier) and model.estimator is None:
+    if isinstance(model, TopicRefit) and model.estimator is None:
         return model.dumps()
     try:
         return pickle.dumps(model, protocol=5)
@@ -111,7 +114,7 @@ def load_checkpoint(path: str | os.PathLike[str]) -> Training:
         body = envelope.body_of(MARK, Path(path).read_bytes(), "checkpoint")
         saved = msgspec.msgpack.decode(body, type=Checkpoint)
         is_pickle = saved.model.startswith(pickle.PROTO)
-        model = (pickle.loads if is_pickle else RefitClassifier.loads)(saved.model)
+        model = (pickle.loads if is_pickle else TopicRefit.loads)(saved.model)
     except (SavedStateError, ImportError, AttributeError) as error:
         raise SavedStateError(f"cannot load {os.fspath(path)}: {error}") from None
     if not isinstance(model, Model):  # as the first release saved it

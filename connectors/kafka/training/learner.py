@@ -1,6 +1,7 @@
 """Scores each event and then learns it. No I/O."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, cast
 
 from river import base, linear_model, multiclass
@@ -15,6 +16,7 @@ from ..errors import KafkaSetupError, SkippedEventError, UnusableEventError
 from ..events.codec import EventCodec
 from ..events.rejections import RejectionWatch
 from ..events.strays import StrayGate
+from ..worker.headers import WEIGHT, weight_of
 from .checkpoint import Training
 
 ALREADY_LEARNED = "learned from a file"
@@ -33,24 +35,11 @@ def default_model(ignore: tuple[Any, ...]) -> base.Classifier:
 class EventLearner:
     def __init__(self, training: Training) -> None:
         self.training = training
-        self.times = TimeReader()
-        self._files_until = training.files.until
         self._strays = StrayGate(training.model.sampler, CLASSES_AT_ONCE)
         self._is_binary = not getattr(training.model, "classifier", training.model)._multiclass
 
-    def time_of(self, x: dict[str, Any]) -> int | None:
-        try:
-            return self.times.read(value_at(x, self.training.model.sampler.time))
-        except ValueError:
-            return None
-
-    def _is_up_to(self, x: dict[str, Any], until: int) -> bool:
-        return (time := self.time_of(x)) is not None and time <= until
-
     def learn(self, x: dict[str, Any], y: Any, w: Any) -> None:
         training, model = self.training, self.training.model
-        if self._files_until is not None and self._is_up_to(x, self._files_until):
-            raise SkippedEventError(ALREADY_LEARNED)
         if (y := model.sampler.class_of(y)) is None:
             model.learn_one(x, y, w)  # only counts it
             return
@@ -87,14 +76,20 @@ class Learner(EventLearner):
         self.passed_over = Counter[str]()
         self._codec = codec
         self._watch = watch
+        self._times = TimeReader()
+        training.files.recent = b""  # no file can follow, and it would be saved again and again
 
     def process(self, fetched: Fetched) -> None:
         rows, *columns, passed_over = fetched.decoded or self._codec.decode_all(fetched)
         events = dict(zip(rows, zip(*columns, strict=True), strict=True))
+        if rows and self.training.setup["weight"] is None and _is_sample(fetched, rows):
+            events = {n: (x, y, weight_of(fetched.record(n))) for n, (x, y, _) in events.items()}
         for row in range(len(fetched.values)):
             try:
                 if row in passed_over:
                     raise passed_over[row]
+                if self._was_in_files(events[row][0]):
+                    raise SkippedEventError(ALREADY_LEARNED)
                 self.learn(*events[row])
                 self._watch.used(1)
             except SkippedEventError as reason:
@@ -110,3 +105,16 @@ class Learner(EventLearner):
                 place = f"partition {fetched.partition}, offset {fetched.record(row).offset}"
                 raise KafkaSetupError(f"the model failed to learn {place}: {error!r}") from error
         self.training.positions[fetched.partition] = fetched.position
+
+    def _was_in_files(self, x: dict[str, Any]) -> bool:
+        if (until := self.training.files.until) is None:
+            return False
+        try:
+            return self._times.read(value_at(x, self.training.model.sampler.time)) <= until
+        except ValueError:
+            return False
+
+
+def _is_sample(fetched: Fetched, rows: Sequence[int]) -> bool:
+    """Whether a worker wrote these records. Building each of them would be slow."""
+    return any(WEIGHT in dict(fetched.record(row).headers) for row in (rows[0], rows[-1]))

@@ -17,7 +17,7 @@ from ..errors import KafkaSetupError
 from ..settings import carried_over, require_same_settings
 from .checkpoint import Model, Training, load_checkpoint, saved_model
 from .learner import default_model
-from .model import TopicClassifier
+from .model import TopicClassifier, TopicRefit
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def _fresh_model(
 ) -> tuple[Model, str]:
     """With its description, since some of river's models change their parameters as they learn."""
     if (options := refit_settings(model)) is not None:
-        refit = RefitClassifier(guided_by_model(sampler), **options)
+        refit = TopicRefit(guided_by_model(sampler), **options)
         return refit, _described([RefitClassifier, refit.estimator, refit.size, refit.growth])
     classifier = _classifier(model, sampler)
     description = _described(classifier)  # before `around` adds a step to a pipeline, in place

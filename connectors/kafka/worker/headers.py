@@ -50,6 +50,11 @@ def as_kept(source: Record, sample: Sample, first_index: int, annotate: bool) ->
     return Record(source.key, value, headers, source.timestamp)
 
 
+def weight_of(record: Record) -> float:
+    """How many events it stands for, if it is a worker's output."""
+    return _number(dict(record.headers).get(WEIGHT), 1.0)
+
+
 def with_label(source: Record, value: bytes | None, label: object) -> Record:
     """For a label that was joined. `value` has it too, if its format has room."""
     headers = [*(h for h in source.headers if h[0] != LABEL), (LABEL, str(label).encode())]
