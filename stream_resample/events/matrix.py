@@ -17,7 +17,8 @@ from stream_resample.kernels.metric import TEXT
 from stream_resample.kernels.structs import Array
 
 _NAN = struct.pack("d", math.nan)
-_BLOCK_VALUES = 2**16
+_NAN_32 = np.float32(math.nan)  # which widens no block
+_BLOCK_VALUES = 250_000
 
 
 class FeatureMatrix(NamedTuple):
@@ -49,12 +50,12 @@ def encode_table(encoder: FeatureEncoder, table: Table, learn: bool = True) -> F
 
 
 def _as_rows(by_field: list[Array | None], count: int) -> Array:
-    """In blocks that stay in the processor's cache while each field is written."""
-    rows, step = np.empty((count, len(by_field))), max(_BLOCK_VALUES // (len(by_field) or 1), 512)
-    for start in range(0, count, step):
-        block = slice(start, start + step)
-        for target, numbers in zip(rows[block].T, by_field, strict=True):
-            target[:] = math.nan if numbers is None else numbers[block]
+    """In blocks that stay in the processor's cache while they are turned."""
+    rows, absent = np.empty((count, len(by_field))), np.broadcast_to(_NAN_32, count)
+    columns = [absent if numbers is None else numbers for numbers in by_field]
+    step = max(_BLOCK_VALUES // (len(columns) or 1), 1000)
+    for start in range(0, count if columns else 0, step):
+        rows[start : start + step] = np.array([c[start : start + step] for c in columns]).T
     return rows
 
 

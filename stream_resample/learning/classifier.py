@@ -76,8 +76,13 @@ class ResampledClassifier(WholeClones, base.Wrapper[Any], base.Classifier):
             wait = waits.get(y, 0)
         if wait:
             repeats_after: Any = self.sampler.repeats_after
-            is_plain = repeats_after and w == 1.0 and not kwargs and type(x) is dict
-            if is_plain and (samples := repeats_after(x, y)) is not None:
+            if (
+                repeats_after
+                and w == 1.0
+                and not kwargs
+                and type(x) is dict
+                and (samples := repeats_after(x, y)) is not None
+            ):
                 try:
                     self.classifier.learn_one(x, y)
                 except MISREAD as error:
