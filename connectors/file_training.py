@@ -11,7 +11,6 @@ import numpy as np
 
 from stream_resample.errors import BadEventError, LimitError, ResampleError, SavedStateError
 from stream_resample.late_labels.join import LabelJoin
-from stream_resample.late_labels.keys import key_of
 from stream_resample.late_labels.times import NEVER, time_text
 from stream_resample.samplers.base import Sampler
 from stream_resample.selection.order import LabelOrder
@@ -183,19 +182,13 @@ def _weights_of(events: Events, reader: EventReader) -> list[float]:
 
 
 def _go_on(mark: FileMark, join: LabelJoin) -> None:
-    """An export of the newest labels lacks those that came while their events were immature."""
     rules = {name: join.rules[name] for name in ("wait", "default")}
     try:
         require_same_settings(mark.rules or rules, rules)
     except SavedStateError as error:
         raise FileError(f"{error}; restore them, or give a new --checkpoint") from None
     mark.rules = rules
-    given = {(key, time) for key, time, _ in join.verdicts_since(NEVER)}
-    for key, time, label in mark.verdicts:
-        if (key_of(key), time) not in given:
-            join.add_verdict(key_of(key), time, label)
-    if mark.until is not None:
-        join.go_on_from(mark.until + join.wait)
+    mark.hand_to(join)
 
 
 def _note_immature(mark: FileMark, join: LabelJoin) -> None:

@@ -60,7 +60,9 @@ class RecentEvents:
         times, mark = self._kept["time"], self._mark
         times = times[times <= clock.time_ns() // 1000 + DAY]
         mark.recent, mark.forgotten_until = self._kept.tobytes(), self._forgotten_until
-        mark.until = before_strays(times) if len(times) else mark.until
+        if len(times):
+            usual_span = 2 * int(times[len(times) // 2] - times[0])
+            mark.until = before_strays(times, max(DAY, usual_span // 20))
 
     def _seems_restated(self, times: NDArray[np.int64], has_time: NDArray[np.bool_]) -> bool:
         """A new export may change some fields. It shows by times that are all old ones."""

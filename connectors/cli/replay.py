@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 SIMULATOR = "simulator"
 SIMULATED_EVENTS = 100_000
+_CODE = re.compile(r"\+\d{7,}|0\d+|\d+E\d+|\d{19,}|NA").fullmatch  # the last is Namibia
 
 
 @click.command("replay")
@@ -72,7 +73,7 @@ def command(
     if source == (SIMULATOR,):
         count = SIMULATED_EVENTS if events is None else events
         simulated = simulate_transactions(count, seed)
-        stream: Iterator[dict[str, Any]] = (x if labels else x | {label: y} for x, y in simulated)
+        stream: Iterator[Any] = (x if labels else x | {label: y} for x, y in simulated)
         if labels:
             reports = simulate_chargebacks(simulate_transactions(count, seed), seed, label=label)
             click.echo(f"Wrote {replay(reports, cluster, labels):,} labels to {labels}.", err=True)
@@ -86,10 +87,12 @@ def command(
 
 def _rows(
     source: tuple[str, ...], label: str, options: ReadOptions, rejects: str | None
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[dict[str, Any] | bytes]:
+    from ..files.as_text import json_objects
     from ..files.lake import find_input
     from ..files.reading import open_events, open_rejects
     from ..files.roles import Roles
+    from ..files.tables import columns_of
 
     files = find_input(source, label, options, [rejects])
     with (
@@ -97,16 +100,19 @@ def _rows(
         open_events(files, Roles(label=label), options, on_bad_row) as reader,
     ):
         for events in reader:
-            if reader.reader.format == "jsonl":
-                yield from map(json.loads, events.rows.texts.to_pylist())  # type: ignore[union-attr]
-            elif reader.reader.format == "parquet":
-                yield from events.rows.cells.to_pylist()
-            else:
+            if reader.reader.format == "csv":
                 yield from _typed_rows(events, reader)
+            elif len(events):
+                texts = events.rows.texts
+                texts = json_objects(columns_of(events.rows.cells)) if texts is None else texts
+                yield from map(str.encode, texts.to_pylist())
 
 
 def _typed_rows(events: Events, reader: EventReader) -> Iterator[dict[str, Any]]:
-    """CSV cells are text. Numbers become numbers, as `file` reads them; dates stay as written."""
-    columns = reader.csv_cells(events.rows.texts).to_pydict() | events.features.to_pydict()
+    """CSV cells are text. Numbers become numbers, as `file` reads them; codes stay as written."""
+    columns = reader.csv_cells(events.rows.texts).to_pydict()
+    for name in columns.keys() & events.features.column_names:
+        pairs = zip(columns[name], events.features[name].to_pylist(), strict=True)
+        columns[name] = [cell if cell and _CODE(cell) else value for cell, value in pairs]
     columns[reader.column_named[reader.roles.label]] = events.labels.tolist()
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

@@ -2,17 +2,15 @@
 
 import dataclasses
 import io
-import re
 from collections.abc import Iterator
 
 import pyarrow as pa
 
 from stream_resample.errors import BadEventError, SettingsError
-from stream_resample.events.choice import misspells
 from stream_resample.events.records import keys_to
+from stream_resample.late_labels.checks import check_classes
+from stream_resample.late_labels.fields import may_hold_verdicts, resembles
 from stream_resample.late_labels.join import LabelJoin
-from stream_resample.selection.roles import USUAL_LABELS
-from stream_resample.spelling import label_identity
 
 from .chunk import (
     Chunk,
@@ -37,9 +35,6 @@ from .stores import Location, Place
 from .time_cells import in_microseconds
 
 ROWS_AT_A_TIME = 2_000
-_VERDICT_NAME = re.compile(
-    r"(?i)(.*[._ ])?(label|verdict|outcome|decision|disposition|target|class|y|(is_?)?fraud)"
-).fullmatch
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,26 +89,16 @@ class LabelFile:
         return sum(self._add(join, reader, chunk, partitions) for chunk in reader.chunks())
 
     def _check_verdicts(self, join: LabelJoin, blanks: int) -> None:
-        words = [label for label in join.classes if isinstance(label, str)]
-        usual = [word for word in words if label_identity(word) in USUAL_LABELS]
-        if words and {0, 1} <= set(join.classes):
-            cause = (
-                f"has {words[0][:60]!r} beside 0 and 1; correct it, or pass it to --missing if it "
-                "means no verdict"
+        try:
+            check_classes(join.label, join.classes, join.default)
+        except SettingsError as error:
+            raise FileError(f"{shown(self.source)}: {error}") from None
+        if blanks and len(join.classes) == 1 and join.settings["max_unmatched"] < 1:
+            raise FileError(
+                f"{shown(self.source)}: column {join.label!r} is empty in {blanks:,} rows and "
+                "marks no fraud; fill it in, or remove it if each row means 1. If this is as it "
+                "should be, pass --max-unmatched 1"
             )
-        elif usual and join.default == 0:
-            cause = (
-                f"has {usual[0]!r}, but events with no verdict would be 0, a class of their own; "
-                f"pass --default-label {usual[0]}"
-            )
-        elif blanks and len(join.classes) == 1 and join.settings["max_unmatched"] < 1:
-            cause = (
-                f"is empty in {blanks:,} rows and marks no fraud; fill it in, or remove it if each "
-                "row means 1. If this is as it should be, pass --max-unmatched 1"
-            )
-        else:
-            return
-        raise FileError(f"{shown(self.source)}: column {join.label!r} {cause}")
 
     def _add(self, join: LabelJoin, reader: Reader, chunk: Chunk, partitions: Partitions) -> int:
         """Gives the rows with a key and no verdict. A bad row may be a fraud, so it raises."""
@@ -173,30 +158,11 @@ def _named(join: LabelJoin, fields: pa.Table) -> pa.Table:
             columns[name] = in_microseconds(fields[column])
         elif not names:  # JSON Lines with no rows
             columns[name] = pa.nulls(0)
-        elif name != join.label or any(_resembles(name, n) for n in set(names) - {*wanted}):
+        elif name != join.label or any(resembles(name, n) for n in set(names) - {*wanted}):
             raise no_such_column(name, names)
-        elif join.settings["max_unmatched"] < 1:
-            _check_no_verdicts(fields.select([n for n in names if n not in wanted]), name)
+        else:  # the join has a look at them
+            columns |= {n: in_microseconds(fields[n]) for n in names if may_hold_verdicts(name, n)}
     return pa.table(columns)
-
-
-def _check_no_verdicts(fields: pa.Table, label: str) -> None:
-    """Each row is about to be taken for a fraud."""
-    for name in filter(_VERDICT_NAME, fields.column_names):
-        values = [] if pa.types.is_nested(fields[name].type) else fields[name].unique().to_pylist()
-        if cleared := [value for value in values if label_identity(value) in USUAL_LABELS]:
-            raise FileError(
-                f"there is no column {label!r}, so each row would mean 1, but column {name!r} has "
-                f"{cleared[0]!r}. If it holds the verdicts, pass --label {name}; if not, pass "
-                "--max-unmatched 1"
-            )
-
-
-def _resembles(label: str, column: str) -> bool:
-    """As `is_fraud`, `case.fraud` and `fruad` do `fraud`. `fraud_type` does not."""
-    label, column = label.casefold(), column.casefold()
-    last_word = re.split(r"[._ ]", column)[-1]
-    return last_word == label or misspells(label, column) or misspells(label, last_word)
 
 
 def _records(table: pa.Table, key: str) -> Iterator[dict[str, object]]:

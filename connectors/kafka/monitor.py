@@ -42,7 +42,8 @@ class LabelReport(NamedTuple):
 
     def __str__(self) -> str:
         known = time_text(self.known_until) if self.known_until > NEVER else "no time yet"
-        return f"labels known up to {known}; {self.counts}".replace("\n", "; ")
+        unreadable = f"; {self.unreadable:,} more labels cannot be read" if self.unreadable else ""
+        return f"labels known up to {known}; {self.counts}{unreadable}".replace("\n", "; ")
 
     def metrics(self) -> Iterator[Metric]:
         name, counts = f"{PREFIX}_labels", self.counts

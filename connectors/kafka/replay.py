@@ -1,5 +1,6 @@
 """Writes events to a topic as JSON, for trying things out and for tests."""
 
+import json
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import closing
@@ -20,7 +21,7 @@ SENDS_PER_SECOND = 20  # under a rate limit
 
 
 def replay(
-    events: Iterable[Mapping[str, Any]],
+    events: Iterable[Mapping[str, Any] | bytes],
     cluster: Cluster | str,
     topic: str,
     *,
@@ -28,7 +29,7 @@ def replay(
     key: str | None = None,
     rate: float | None = None,
 ) -> int:
-    """Write `events`, each with its label in it, and say how many there were.
+    """Write `events`, as dicts or as JSON, and say how many there were.
 
     A missing topic is created with `partitions`. Events go to the partitions in turn, or by the
     field `key`, which may be a dotted path. `rate` limits the events a second.
@@ -60,7 +61,9 @@ def replay(
     return written
 
 
-def _as_record(event: Mapping[str, Any], key: str | None) -> Record:
+def _as_record(event: Mapping[str, Any] | bytes, key: str | None) -> Record:
+    if isinstance(event, bytes):
+        return Record(None if key is None else _key_of(json.loads(event), key), event)
     try:
         value = pydantic_core.to_json(event, inf_nan_mode="null", bytes_mode="base64")
     except pydantic_core.PydanticSerializationError as error:

@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 from stream_resample.durations import duration_text
 from stream_resample.errors import SettingsError
 from stream_resample.events.values import shown
+from stream_resample.selection.roles import USUAL_LABELS
+from stream_resample.spelling import label_identity
 
 from .counts import LabelCounts
 from .times import NEVER, SECOND, Times, before_strays, time_text
 from .verdicts import UNMET, Verdicts
 
 YEAR = 365 * 86_400  # seconds
+FOUR_WEEKS = 28 * 86_400 * SECOND
 FEWEST_TO_JUDGE = 10
 FEWEST_TO_JUDGE_IN_A_STREAM = 30
 FEWEST_IF_NONE_MATCHES = 3  # where more events are to come
@@ -58,6 +61,22 @@ class Coverage:
         return uncovered * counts.matched / max(self.events - uncovered, 1)
 
 
+def check_classes(name: Any, classes: list[Any], default: Any) -> None:
+    """Refuse verdicts that would split the fraud, or the rest, into two classes."""
+    words = [label for label in classes if isinstance(label, str)]
+    usual = [word for word in words if label_identity(word) in USUAL_LABELS]
+    if words and {0, 1} <= set(classes):
+        raise SettingsError(
+            f"the labels' {name!r} has {words[0][:60]!r} beside 0 and 1; correct it, or if it "
+            "means no verdict in a file, pass it to --missing"
+        )
+    if usual and default == 0:
+        raise SettingsError(
+            f"the labels' {name!r} has {usual[0]!r}, but events with no verdict would be 0, a "
+            f"class of their own; pass --default-label {usual[0]}"
+        )
+
+
 @dataclasses.dataclass(frozen=True)
 class Check:
     """Labels from before or after the events belong to other events, and prove nothing."""
@@ -68,13 +87,15 @@ class Check:
     first_event: int
     last_event: int
 
-    def in_stream(self, due: int, share: float) -> None:
+    def in_stream(self, due: int, share: float, coverage: Coverage) -> None:
         unmatched = self._unmatched_in_stream(self.verdicts.unmatched_times(), due)
         if self._are_most(unmatched, share, FEWEST_TO_JUDGE_IN_A_STREAM / share):
             self._refuse(self._advice())
         self._check_delays()
         if share == 1:  # or the label's own event may be another worker's
             self._check_zeros(due)
+        if self.counts.matched >= FEWEST_TO_JUDGE_IN_A_STREAM:
+            self._check_start(coverage)
 
     def at_end(self, goes_on: bool, share: float, coverage: Coverage) -> None:
         counts, times = self.counts, self.verdicts.unmatched_times()
@@ -89,25 +110,20 @@ class Check:
         if self._are_most(unmatched, share, FEWEST_TO_JUDGE) or (is_telling and not counts.matched):
             self._refuse(self._advice())
         self._check_delays()
-        if (missed := coverage.labels_missed(counts)) >= FEWEST_TO_MISS:
-            self._refuse(
-                f"the labels begin at {time_text(coverage.first_label)}, long after the events do "
-                f"at {time_text(self.first_event)}: some {missed:,.0f} labels would have come "
-                "before, and their events would pass for legitimate. Add the earlier labels, or "
-                "leave the earlier events out"
-            )
+        self._check_start(coverage)
 
     def check_latest(self, known_until: int) -> None:
         """A mistyped year would mature events whose labels are yet to come.
 
         A label with no event is not doubted, as it may be there to say how far they are known.
         """
+        if self.counts.delays.get(1.0, 0) < 0.9 * YEAR or self.settings["as_of"] is not None:
+            return
         held = [(v.time, v.delay, key) for key, history in self.verdicts for v in history]
         time, delay, key = max(held, key=lambda each: each[0], default=(NEVER, UNMET, None))
-        is_a_year_late = 0.9 * YEAR * SECOND < delay < UNMET
-        if time != known_until or not is_a_year_late or self.settings["as_of"] is not None:
+        if time != known_until or not 0.9 * YEAR * SECOND < delay < UNMET:
             return
-        others = before_strays(np.sort([each[0] for each in held]), self._wait)
+        others = before_strays(np.sort([each[0] for each in held]), max(self._wait, FOUR_WEEKS))
         if others < min(time, self.last_event + self._wait):
             self._refuse(
                 f"the label for {shown(key)} is dated {time_text(time)}, far past the others, "
@@ -139,6 +155,15 @@ class Check:
                     f"{shown(twin)}. One side seems to have lost leading zeros; export its keys "
                     "as text"
                 )
+
+    def _check_start(self, coverage: Coverage) -> None:
+        if (missed := coverage.labels_missed(self.counts)) >= FEWEST_TO_MISS:
+            self._refuse(
+                f"the labels begin at {time_text(coverage.first_label)}, long after the events do "
+                f"at {time_text(self.first_event)}: some {missed:,.0f} labels would have come "
+                "before, and their events would pass for legitimate. Add the earlier labels, or "
+                "leave the earlier events out"
+            )
 
     def _check_delays(self) -> None:
         if (delay := self.counts.delays.get(0.5, 0)) < -max(YEAR, self.settings["wait"]):

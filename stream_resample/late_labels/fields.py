@@ -1,13 +1,17 @@
 """A join's settings, and how they read a record's key, time and verdict."""
 
+import functools
+import re
 import time as clock
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from stream_resample.errors import BadEventError, SettingsError, suggestion
+from stream_resample.events.choice import misspells
 from stream_resample.events.records import flatten, keys_to, value_at
-from stream_resample.spelling import canonical_label
+from stream_resample.selection.roles import USUAL_LABELS
+from stream_resample.spelling import canonical_label, label_identity
 
 from .keys import Key, key_of
 from .times import NEVER, SECOND, TimeReader
@@ -19,6 +23,9 @@ DAY = 86_400 * SECOND
 WIDEST_ZONE = 14 * 3600 * SECOND
 # These say which label an event gets, so they cannot change along a stream.
 _RULES = ("key", "time", "wait", "default", "label", "label_key", "label_time", "time_zone")
+_VERDICT_NAME = re.compile(
+    r"(?i)(.*[._ ])?(label|verdict|outcome|decision|disposition|target|class|y|(is_?)?fraud)"
+).fullmatch
 
 
 class JoinFields:
@@ -70,9 +77,39 @@ class JoinFields:
             return key, time
         return key, read_field(self.event_times.read, self.time, x)
 
+    def verdict_field(self, record: Mapping[Any, Any]) -> Hashable | None:
+        """None if it has none, and so means 1. `Fraud` will do for `fraud` or `after.fraud`."""
+        if keys_to(record, self.label):
+            return self.label
+        fields, label = flatten(record), str(self.label)
+        for name in (name for name in fields if may_hold_verdicts(label, str(name))):
+            if str(name).casefold() == label.rpartition(".")[2].casefold():
+                return name  # type: ignore[no-any-return]
+            value = fields[name]
+            clears = isinstance(value, Hashable) and label_identity(value) in USUAL_LABELS
+            if clears and self.settings["max_unmatched"] < 1:
+                raise BadEventError(
+                    name,
+                    f"{value!r} looks like a verdict, but with no {label!r} this label would mean "
+                    f"1; pass --label {name}, or if it is none, --max-unmatched 1",
+                )
+        return None
+
     def is_far_ahead(self, time: Any) -> Any:
         """Whether an event is dated so far ahead that a stream must not wait for it."""
         return time > self.present(self.event_times) + DAY
+
+
+@functools.lru_cache(maxsize=1024)
+def may_hold_verdicts(label: str, name: str) -> bool:
+    return bool(_VERDICT_NAME(name)) or resembles(label.rpartition(".")[2], name)
+
+
+def resembles(label: str, name: str) -> bool:
+    """As `is_fraud`, `case.fraud` and `fruad` do `fraud`. `fraud_type` does not."""
+    label, name = label.casefold(), name.casefold()
+    last_word = re.split(r"[._ ]", name)[-1]
+    return label in (name, last_word) or misspells(label, name) or misspells(label, last_word)
 
 
 def read_field(read: Callable[[Any], T], name: Hashable, record: Mapping[Any, Any]) -> T:

@@ -1,7 +1,8 @@
 """`LabelJoin`: which label an event gets, and when."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +15,12 @@ from stream_resample.events.values import shown
 from stream_resample.pipeline.saved.header import pack, unpack
 from stream_resample.spelling import label_identity
 
-from .checks import Check, Coverage
+from .checks import FEWEST_TO_JUDGE, Check, Coverage, check_classes
 from .counts import LabelCounts
 from .fields import DAY, JoinFields, absent, read_field, verdict_of
 from .keys import Key, key_of
 from .times import NEVER, TimeReader, Times
-from .verdicts import Verdict, Verdicts
+from .verdicts import RECALLED, Verdict, Verdicts
 
 EARLIEST_LABEL = 7 * DAY  # one that precedes its event by more may be forgotten
 KEYS_NEVER_FORGOTTEN = 50_000
@@ -119,10 +120,10 @@ class LabelJoin(JoinFields):
         key = read_field(key_of, self.label_key, record)
         if self.label_time is not None:
             time = read_field(self.label_times.read, self.label_time, record)
-        if not keys_to(record, self.label):
+        if (name := self.verdict_field(record)) is None:
             self._verdicts.settled.implied += key is not None
             return key, time, 1
-        label = verdict_of(value_at(record, self.label))
+        label = verdict_of(value_at(record, name))
         if not isinstance(label, Hashable) or label in (math.inf, -math.inf):
             raise BadEventError(self.label, f"{shown(label)} cannot name a class")
         return key, time, label
@@ -153,6 +154,13 @@ class LabelJoin(JoinFields):
         """For labels that are read again: those up to then may have met an earlier run's events."""
         self._verdicts.counted_until = max(self._verdicts.counted_until, matured_until)
         self._coverage.passed_until = self._verdicts.counted_until - self.wait
+
+    def recall(self, verdicts: Iterable[tuple[Key, int, Any]]) -> None:
+        """Take an earlier run's `verdicts_since`. A label that is added again replaces its twin."""
+        given = {(key, time) for key, time, _ in self.verdicts_since(NEVER)}
+        for key, time, label in verdicts:
+            if (key_of(key), time) not in given:
+                self.add_verdict(key_of(key), time, label, RECALLED)
 
     def go_on_after(self, earlier: Self) -> None:
         """For a new join: take over the labels of an earlier run, and how far its events came.
@@ -262,11 +270,12 @@ class LabelJoin(JoinFields):
         has_begun = self.matured_until > NEVER if goes_on else self.last_event > NEVER
         if has_begun and self.settings["max_unmatched"] < 1:
             check = Check(self._verdicts, counts, self.settings, self.first_event, self.last_event)
+            check.check_latest(self.known_until)
             if finished:
-                check.check_latest(self.known_until)
                 check.at_end(goes_on, share, self._coverage)
             else:
-                check.in_stream(self.matured_until - self.wait, share)
+                check.in_stream(self.matured_until - self.wait, share, self._coverage)
+                check_classes(self.label, self._common_classes(), self.default)
         return counts
 
     def to_bytes(self) -> bytes:
@@ -291,6 +300,14 @@ class LabelJoin(JoinFields):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_bytes, (self.to_bytes(),)
+
+    def _common_classes(self) -> list[Any]:
+        """A stray verdict must not stop a stream."""
+        if not any(isinstance(label, str) for label in self.classes):
+            return self.classes
+        sizes = Counter(verdict.code for _, history in self._verdicts for verdict in history)
+        common = (self.classes[code] for code, size in sizes.items() if size >= FEWEST_TO_JUDGE)
+        return [self.default, *common]
 
     @property
     def _readers(self) -> Sequence[TimeReader]:

@@ -19,7 +19,7 @@ Times = NDArray[np.int64]
 SECOND = 1_000_000
 NEVER = -(2**62)  # before every time
 
-_FOUR_WEEKS, _FEW_TIMES = 28 * 86_400 * SECOND, 10
+_FEW_TIMES = 10
 _EPOCH = dt.datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=dt.UTC)
 _TICK = dt.timedelta(microseconds=1)
@@ -103,10 +103,10 @@ def time_text(time: int) -> str:
     return str(np.datetime64(time // SECOND, "s")).replace("T", " ")
 
 
-def before_strays(ascending: Times, gap: int = 0) -> int:
-    """The latest time, but for up to three that lie over `gap` and four weeks past many others."""
-    last = ascending[-4:]
-    far = np.flatnonzero(np.diff(last) > max(gap, _FOUR_WEEKS))
+def before_strays(ascending: Times, gap: int) -> int:
+    """The latest time, but for a few, three or 1%, that lie over `gap` past many others."""
+    last = ascending[-1 - max(3, len(ascending) // 100) :]
+    far = np.flatnonzero(np.diff(last) > gap)
     return int(last[far[0]] if len(far) and len(ascending) > _FEW_TIMES else last[-1])
 
 

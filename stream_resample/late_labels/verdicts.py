@@ -60,7 +60,9 @@ class Verdicts:
 
     def add(self, key: Key, verdict: Verdict) -> None:
         held = self._by_key.get(key, b"")
-        if held and self._has_recalled:
+        if verdict.rank == RECALLED:
+            self._has_recalled = True
+        elif held and self._has_recalled:
             held = self._without_recalled(key, verdict)
         if (number := unpadded(key)) is not None:
             self._padded[number] = str(key)
@@ -72,7 +74,6 @@ class Verdicts:
         for key, history in earlier:
             for verdict in history:
                 self.add(key, msgspec.structs.replace(verdict, rank=RECALLED))
-        self._has_recalled = True
 
     def rows_among(self, keys: NDArray[np.int64] | list[Key]) -> list[int]:
         """The places of the keys that have verdicts, and of some that may be their twins."""

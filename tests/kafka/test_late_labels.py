@@ -206,6 +206,9 @@ def test_a_checkpoint_goes_on_from_a_file_to_the_topics_through_a_kill(late):
     late.command("train", *from_file, "--checkpoint", "both.ckpt").succeeds()
     from_files = load_checkpoint(late.folder / "both.ckpt").events
 
+    # The topic of labels has only those that came after the file.
+    flags[flags.index(late.label_topic)] = late.label_topic = f"{late.name}-later-labels"
+    late.kafka.create(late.label_topic, 3)
     late.happen(1500)
     late.report_to_the_end()
     job = ["train", "--input", late.input, *flags, "--checkpoint", "both.ckpt", "--stop-at-end"]
@@ -246,3 +249,15 @@ def test_labels_of_partitions_that_are_yet_to_be_read_are_not_unmatched(default_
     late.report_to_the_end()
     late.finish("--commit-interval", 0.001)
     late.assert_equals_offline_run()
+
+
+def test_an_event_that_holds_up_a_partition_is_named_and_shows_in_the_lag(late):
+    late.create()
+    late.happen(100)
+    late.write(late.input, [late.raw[0][0] | {"id": 1, "at": late.clock + 5000}], 0, "at")
+    late.happen(900)
+    late.report_to_the_end()
+    worker = late.start("--metrics-port", 0, "--max-unmatched", 1)
+    worker.wait_for_log("Partition 0 waits at offset 100")
+    worker.wait_for(lambda: worker.metrics().get(("lag", "0")) == 901, "the lag")
+    worker.terminate()

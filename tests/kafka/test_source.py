@@ -108,8 +108,8 @@ def test_both_clients_place_a_key_alike(pipeline):
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
 def test_replaying_a_file_keeps_every_field(default_pipeline, kind):
     rows = [
-        {"id": "007", "day": "2026-01-02", "amount": 12.5, "fraud": 0},
-        {"id": "008", "day": "2026-01-03", "amount": None, "fraud": 1},
+        {"id": "007", "day": "2026-01-02", "amount": 12.5, "tel": "+447700900000", "fraud": 0},
+        {"id": "008", "day": "2026-01-03", "amount": None, "tel": "+447700900001", "fraud": 1},
     ]
     path = default_pipeline.folder / f"events.{kind}"
     if kind == "parquet":
@@ -117,7 +117,10 @@ def test_replaying_a_file_keeps_every_field(default_pipeline, kind):
     elif kind == "jsonl":
         path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     else:
-        path.write_text("id;day;amount;fraud\n007;2026-01-02;12,5;0\n008;2026-01-03;;1\n")
+        path.write_text(
+            "id;day;amount;tel;fraud\n007;2026-01-02;12,5;+447700900000;0\n"
+            "008;2026-01-03;;+447700900001;1\n"
+        )
     (messages,) = replayed(default_pipeline, path)
     assert [json.loads(message.value) for message in messages] == rows
 
@@ -132,3 +135,12 @@ def test_a_key_can_be_a_nested_field(default_pipeline):
     pipeline = default_pipeline
     replay([{"card": {"id": 4}}, {"card.id": 5}], pipeline.cluster, pipeline.input, key="card.id")
     assert [message.key for message in pipeline.kafka.read(pipeline.input)] == [b"4", b"5"]
+
+
+def test_replaying_nanoseconds(default_pipeline):
+    times = pa.array([1_780_000_000_123_456_789], pa.timestamp("ns"))
+    pq.write_table(
+        pa.table({"at": times, "fraud": [0]}), path := default_pipeline.folder / "ns.parquet"
+    )
+    ((message,),) = replayed(default_pipeline, path)
+    assert json.loads(message.value)["at"].endswith("20:26:40.123456789")

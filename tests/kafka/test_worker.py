@@ -255,3 +255,16 @@ def test_kafkas_own_console_producer_and_consumer(default_pipeline):
     lines = [line.split("\t") for line in printed.decode().splitlines() if "\t" in line]
     assert [json.loads(value) for _, value in lines] == [event for _, event, *_ in expected]
     assert all("resample-weight:" in headers for headers, _ in lines)
+
+
+@pytest.mark.parametrize("flags", [[], ["--weight", "_weight"]])
+def test_a_second_worker_counts_an_annotated_weight_once(default_pipeline, flags):
+    pipeline, second = default_pipeline, f"{default_pipeline.output}-2"
+    pipeline.options = {"method": "random", "keep": 0.5}
+    pipeline.create_input(events_each=2000)
+    pipeline.finish("--annotate")
+    pipeline.finish("--input", pipeline.output, "--output", second, "--group", second, *flags)
+    messages = pipeline.kafka.read(second)
+    weights = [float(message.header("weight")) for message in messages]
+    assert sum(weights) == pytest.approx(2000, rel=0.15)
+    assert [json.loads(message.value)["_weight"] for message in messages] == weights

@@ -171,3 +171,30 @@ def test_simulated_chargebacks_give_back_the_truth_after_a_long_wait():
     assert counts.reversed > 20
     assert counts.repeated > 5
     assert counts.delays[0.5] == pytest.approx(3600, rel=0.1)
+
+
+def test_a_verdict_under_another_name_is_not_taken_for_fraud():
+    join = sr.LabelJoin(key="id", time="at", label="after.fraud", wait=1)
+    assert [join.read_label({"id": 1, name: 0})[2] for name in ("fraud", "Fraud")] == [0, 0]
+    assert join.read_label({"id": 1, "outcome": "lost", "is_3ds": 0})[2] == 1
+    with pytest.raises(sr.BadEventError, match=r"pass --label case\.outcome"):
+        join.read_label({"id": 1, "case": {"outcome": "legit"}})
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda n: {"seen": n + 365 * 86_400} if n == 500 else {}, "far past the others"),
+        (lambda n: {"id": None, "seen": 1500} if n < 1500 else {}, "long after the events"),
+        (lambda n: {"label": "legit" if n % 20 else "fraud"}, "--default-label legit"),
+    ],
+)
+def test_a_stream_is_stopped_before_its_end(change, message):
+    join = sr.LabelJoin(key="id", time="at", label_time="seen", wait=20)
+    for n in range(0, 3000, 10):
+        join.add_label({"id": n, "seen": n + 5} | change(n))
+    join.caught_up()
+    for n in range(3000):
+        join.label_one({"id": n, "at": n})
+    with pytest.raises(sr.SettingsError, match=message):
+        join.check()

@@ -72,7 +72,7 @@ class EventCodec:
         self._is_plain = not (self._is_framed or event_model or only)
         self._first_fields: dict[str, None] = {}
         self._events_to_note = OPENING
-        self.settings = {
+        self.settings: dict[str, Any] = {
             "label": label,
             "format": format,
             "weight": weight,

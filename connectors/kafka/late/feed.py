@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from stream_resample.late_labels.join import EARLIEST_LABEL, KEYS_NEVER_FORGOTTEN
-from stream_resample.late_labels.times import NEVER, time_text
+from stream_resample.late_labels.times import NEVER, Times, time_text
 
 from ..clients import Clients
 from ..clients.base import Bounds, Fetched
@@ -47,7 +47,7 @@ class MatureFeed(Feed):
         super().__init__(clients, topic, group)
         with ExitStack() as opened:
             opened.callback(super().close)
-            self._labels = LabelFeed(clients, labels, codec, group)
+            self.labels = LabelFeed(clients, labels, codec, group)
             opened.pop_all()
         self._codec = codec
         self._reads_features = reads_features
@@ -61,16 +61,16 @@ class MatureFeed(Feed):
 
     def resume(self, marks: Iterable[LabelMark | None]) -> None:
         for mark in filter(None, marks):
-            self._labels.resume(mark)
+            self.labels.resume(mark)
             self._is_resumed |= mark.matured_until > NEVER
 
     @property
     def mark(self) -> LabelMark:
-        return self._labels.mark
+        return self.labels.mark
 
     def stop_at(self, extent: Mapping[int, Bounds]) -> None:
         super().stop_at(extent)
-        self._labels.once = True
+        self.labels.once = True
 
     def start(self, positions: Mapping[int, int]) -> None:
         self._immature.clear()
@@ -78,11 +78,15 @@ class MatureFeed(Feed):
 
     def has_ended(self, partition: int) -> bool:
         waits_at = self._immature.get(partition)
-        is_stuck = waits_at is not None and not self._labels.join.is_mature(waits_at)
-        return (is_stuck and self._labels.finished) or super().has_ended(partition)
+        is_stuck = waits_at is not None and not self.labels.join.is_mature(waits_at)
+        return (is_stuck and self.labels.finished) or super().has_ended(partition)
+
+    def lag(self) -> dict[int, int]:
+        held = self.bounds(self._immature.keys() & self.positions.keys())
+        return super().lag() | {p: max(end - self.positions[p], 0) for p, (_, end) in held.items()}
 
     def poll(self, timeout: float = POLL_SECONDS, decodes_all: bool = True) -> Fetched | None:
-        labels = self._labels
+        labels = self.labels
         is_blind = labels.join.known_until == NEVER and not labels.finished
         if is_blind or time.monotonic() - self._polled_labels_at >= POLL_SECONDS:
             labels.poll(timeout if is_blind else 0)
@@ -97,13 +101,13 @@ class MatureFeed(Feed):
 
     def review(self, monitor: Monitor, now: bool = False) -> None:
         """Call it before saving anything. Raises if the labels and events plainly do not fit."""
-        join, began = self._labels.join, time.monotonic()
+        join, began = self.labels.join, time.monotonic()
         has_first_events = join.last_event > NEVER and not self._has_reviewed_events
         if not (now or has_first_events) and began < self._next_review:
             return
         self._has_reviewed_events |= has_first_events
         counts = join.check(share=self._share_of_input() * self._share_read())
-        monitor.labels = LabelReport(join.known_until, counts, self._labels.unreadable)
+        monitor.labels = LabelReport(join.known_until, counts, self.labels.unreadable)
         oldest = min([self._oldest_lately, *self._immature.values()])
         if join.keys_held > KEYS_NEVER_FORGOTTEN and oldest < -NEVER:
             join.forget(oldest - self._margin)
@@ -114,18 +118,18 @@ class MatureFeed(Feed):
     def close(self) -> None:
         with ExitStack() as opened:
             opened.callback(super().close)
-            self._labels.close()
+            self.labels.close()
 
     def _mature_part(self, fetched: Fetched) -> Fetched:
-        events = TimedEvents(fetched, self._codec, self._labels.join, self._reads_features)
+        events = TimedEvents(fetched, self._codec, self.labels.join, self._reads_features)
         if len(events.times) and events.times.min() < self._oldest_served:
             log.info("Reading the labels again, for events older than those that are held")
             self._margin, self._oldest_served = 2 * self._margin, NEVER
-            self._labels.restart()
-        elif len(lost := np.flatnonzero(events.times < self._labels.complete_from)):
+            self.labels.restart()
+        elif len(lost := np.flatnonzero(events.times < self.labels.complete_from)):
             self._allow_skipping(int(events.times.min()))
             events.pass_over(lost, SkippedEventError("labels expired"))
-        immature = np.flatnonzero(~self._labels.join.is_mature(events.times))
+        immature = np.flatnonzero(~self.labels.join.is_mature(events.times))
         count = int(immature[0]) if len(immature) else len(events.times)
         self._oldest_lately = int(events.times.min(initial=self._oldest_lately))
         reached = self._reached.get(fetched.partition, NEVER)
@@ -135,13 +139,26 @@ class MatureFeed(Feed):
             offset = fetched.record(row).offset
             self._immature[fetched.partition] = int(events.times[count])
             self._hold(fetched.partition, offset)
+            self._name_any_stray(fetched.partition, offset, events.times[count:])
             fetched = fetched._replace(values=fetched.values[:row], position=offset)
         return fetched._replace(decoded=events.labelled(count))
+
+    def _name_any_stray(self, partition: int, offset: int, times: Times) -> None:
+        """Events leave in their order, so one with a wrong date holds up those behind it."""
+        wait, usual = self.labels.join.wait, int(np.median(times))
+        if times[0] > usual + wait / 4:
+            log.warning(
+                "Partition %d waits at offset %d until the labels are known up to %s. That event "
+                "is dated %s, though those behind it are from about %s",
+                partition,
+                offset,
+                *map(time_text, (int(times[0]) + wait, int(times[0]), usual)),
+            )
 
     def _allow_skipping(self, event_time: int) -> None:
         """An event whose labels may be gone would pass for legitimate."""
         fault = (
-            f"the labels from before {time_text(self._labels.complete_from)} have expired, so "
+            f"the labels from before {time_text(self.labels.complete_from)} have expired, so "
             f"events from {time_text(event_time)} until then cannot be labelled"
         )
         if self._is_resumed and not self._may_skip:
@@ -155,7 +172,7 @@ class MatureFeed(Feed):
 
     def _share_read(self) -> float:
         """Of our events up to the latest that was read. In a backlog, one partition runs ahead."""
-        first = self._labels.join.first_event
+        first = self.labels.join.first_event
         spans = [max(self._reached.get(p, NEVER) - first, 0) for p in self.positions]
         share = sum(spans) / len(spans) / max(spans) if any(spans) else 1.0
         return 1.0 if share >= NEARLY_ALL else share

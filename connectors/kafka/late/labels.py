@@ -4,12 +4,13 @@ import functools
 import logging
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 
 import msgspec
 
 from stream_resample.errors import BadEventError
+from stream_resample.late_labels.join import LabelJoin
 from stream_resample.late_labels.times import NEVER, SECOND
 
 from ..clients import Clients
@@ -60,12 +61,14 @@ class LabelFeed:
         self._open_feed = functools.partial(Feed, clients, topic.name, group)
         self._feed = self._open_feed()
         self._resumed = LabelMark()
+        self._prepare: Callable[[LabelJoin], None] = lambda join: None
         self._seconds_to_trust = min(topic.join.wait / SECOND / 10, MAX_SECONDS_TO_TRUST)
         self.restart()
 
     def restart(self) -> None:
         self.join = self._topic.join.clone()
         self.join.go_on_from(self._resumed.matured_until)
+        self._prepare(self.join)
         self.finished = self._is_started = False
         self.unreadable = self._readable = 0
         self._last_fault = ""
@@ -73,6 +76,11 @@ class LabelFeed:
         self._sightings = deque[tuple[float, int]]()  # when each was the latest time
         self._round: tuple[int | None, Mapping[int, int]] | None = None
         self._read_at = time.monotonic()
+
+    def begin_with(self, prepare: Callable[[LabelJoin], None]) -> None:
+        """`prepare` gives a new join the labels that are not in the topic."""
+        self._prepare = prepare
+        self.restart()
 
     def resume(self, mark: LabelMark) -> None:
         self._resumed = self._resumed.furthest(mark)

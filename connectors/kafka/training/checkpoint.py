@@ -13,6 +13,7 @@ import msgspec
 
 from stream_resample.atomic import replacing
 from stream_resample.errors import SavedStateError
+from stream_resample.late_labels.join import LabelJoin
 from stream_resample.late_labels.times import NEVER
 
 from .. import envelope
@@ -37,6 +38,12 @@ class FileMark(msgspec.Struct):
     verdicts: list[tuple[str, int, Any]] = []  # that such events, or late ones, may have
     rules: dict[str, Any] = {}  # of the join that labelled them
     witnesses: dict[str, tuple[str, Any]] = {}  # by digest: a file's name, and a few of its rows
+
+    def hand_to(self, join: LabelJoin) -> None:
+        """A later source of labels may lack those that came while their events were immature."""
+        join.recall(self.verdicts)
+        if self.until is not None:
+            join.go_on_from(self.until + join.wait)
 
 
 @dataclass

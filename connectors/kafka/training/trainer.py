@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stream_resample.errors import SettingsError
+from stream_resample.late_labels.times import NEVER, time_text
 from stream_resample.samplers.base import Sampler
 
 from .. import defaults
@@ -95,6 +96,8 @@ class KafkaTrainer:
         if self.training.events:
             self.monitor.restore_seconds.observe(time.monotonic() - began)
         codec.label_watch.proven |= self.training.has_read_alike
+        if (until := self.training.files.until) is not None:
+            log.info("Passing over events up to %s, as the files had them", time_text(until))
         self._learner = Learner(self.training, codec, self._watch)
 
     def run(self, *, stop_at_end: bool = False, flush: bool = True) -> Training:
@@ -134,6 +137,7 @@ class KafkaTrainer:
         feed = MatureFeed(
             *place, self._labels, self._codec, reads_features=True, may_skip=self._skips_expired
         )
+        feed.labels.begin_with(self.training.files.hand_to)
         feed.resume([self.training.labels])
         return feed
 
@@ -143,6 +147,18 @@ class KafkaTrainer:
         if isinstance(feed, MatureFeed):
             feed.review(self.monitor, now)
             self.training.labels = feed.mark
+            self._name_any_gap(feed.labels.join.first_event)
+
+    def _name_any_gap(self, first_event: int) -> None:
+        files = self.training.files
+        if files.immature_until is not None and first_event < -NEVER:
+            if first_event > files.immature_until:
+                log.warning(
+                    "The files left events up to %s as immature, and the topic starts after them, "
+                    "so they are never learned",
+                    time_text(files.immature_until),
+                )
+            files.immature_until = None
 
     def _train(self, feed: Feed) -> None:
         self._start(feed)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from stream_resample.sample import Sample
 
 from ..clients.base import Header, Record
+from ..errors import KafkaSetupError
 from ..events.documents import ANNOTATIONS
 from ..events.json_format import with_fields
 
@@ -22,12 +23,15 @@ REASON = "resample-reason"
 MAX_REASON_LENGTH = 1000
 
 
-def as_kept(source: Record, sample: Sample, first_index: int, annotate: bool) -> Record:
+def as_kept(
+    source: Record, sample: Sample, first_index: int, annotate: bool, weight_field: str | None
+) -> Record:
     weight, shift, synthetic = sample.weight, sample.log_odds_shift, sample.synthetic
     own = source.headers
     if own and (earlier := {name: text for name, text in own if name.startswith(PREFIX)}):
         # The input is another worker's output. Weights multiply and shifts add, as in a chain.
-        weight *= _number(earlier.get(WEIGHT), 1.0)
+        weight *= 1.0 if weight_field == ANNOTATIONS[0] else _number(earlier.get(WEIGHT), 1.0)
+        annotate |= _is_annotated(source.value)  # or its fields would be stale
         shift += _number(earlier.get(LOG_ODDS_SHIFT), 0.0)
         synthetic |= earlier.get(SYNTHETIC) == b"true"
         replaced = (SOURCE_OFFSET, INDEX, WEIGHT, LOG_ODDS_SHIFT, SYNTHETIC, PARENTS)
@@ -52,7 +56,13 @@ def as_kept(source: Record, sample: Sample, first_index: int, annotate: bool) ->
 
 def weight_of(record: Record) -> float:
     """How many events it stands for, if it is a worker's output."""
-    return _number(dict(record.headers).get(WEIGHT), 1.0)
+    headers = dict(record.headers)
+    if headers.get(SYNTHETIC) == b"true" or headers.get(LOG_ODDS_SHIFT) == b"NaN":
+        raise KafkaSetupError(
+            "the input is a sample whose weights do not undo its sampling, so the model's scores "
+            "would be wrong; train on the topic that it was drawn from"
+        )
+    return _number(headers.get(WEIGHT), 1.0)
 
 
 def with_label(source: Record, value: bytes | None, label: object) -> Record:
@@ -68,6 +78,11 @@ def as_dropped(source: Record) -> Record:
 def as_rejected(source: Record, topic: str, reason: str) -> Record:
     text = reason[:MAX_REASON_LENGTH].encode(errors="replace")
     return _with_more_headers(source, [(SOURCE_TOPIC, topic.encode()), (REASON, text)])
+
+
+def _is_annotated(value: bytes | None) -> bool:
+    names = (b'"%s":' % name.encode() for name in ANNOTATIONS)
+    return value is not None and value[:1] == b"{" and all(name in value for name in names)
 
 
 def _with_more_headers(source: Record, more: Sequence[Header]) -> Record:

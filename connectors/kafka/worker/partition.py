@@ -29,7 +29,7 @@ class PartitionResampler:
         self._topics = job.topics
         self._codec = job.codec
         self._watch = job.watch
-        self._annotates = job.annotate
+        self._annotates, self._weight = job.annotate, job.codec.settings["weight"]
         self._outbox: dict[str, list[Record]] = {}
         self.go_on_from(state)
 
@@ -106,7 +106,7 @@ class PartitionResampler:
                 self._reject(source, ValueError(f"with its label, this event {error}"))
                 return
         try:
-            kept = headers.as_kept(source, sample, state.first_index, self._annotates)
+            kept = headers.as_kept(source, sample, state.first_index, self._annotates, self._weight)
         except UnusableEventError as error:  # until now, only its label may have been read
             self._reject(source, error)
             return
