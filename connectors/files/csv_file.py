@@ -22,6 +22,7 @@ class CsvReader:
     format: Format = "csv"
     only: Collection[str] | None = None
     numbers: Mapping[str, bool] = {}
+    names: list[str] = []  # noqa: RUF012 (until the header is found)
 
     def __init__(self, source: TextSource, label: str | None, options: ReadOptions) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_SIZE))
@@ -149,11 +150,18 @@ class CsvReader:
         if self._next_line + start >= self._unclosed_until:
             try:
                 next(reader)
-                text = "".join(lines[start : start + reader.line_num]).rstrip("\r\n")
-                return split_row(text, self.delimiter), reader.line_num
+                taken = lines[start : start + reader.line_num]
+                if not self._are_rows(taken):
+                    return split_row("".join(taken).rstrip("\r\n"), self.delimiter), len(taken)
             except csv.Error:
                 self._unclosed_until = self._next_line + start + reader.line_num - 1
         raise csv.Error("a quote opens here and is not closed at the end of a cell")
+
+    def _are_rows(self, lines: list[str]) -> bool:
+        """As between `"Joe` and a later `TV 55"`, which a parser would take for one cell."""
+        delimiters = len(self.names) - 1
+        whole = sum(line.count(self.delimiter) == delimiters for line in lines)
+        return delimiters > 1 and len(lines) > 3 and whole >= 0.9 * len(lines)
 
     def _continuing(self, lines: list[str], start: int) -> Iterator[str]:
         """Lines from `start` on. Any that must be read from the file are added to `lines`."""

@@ -257,3 +257,13 @@ def test_an_interrupted_run_leaves_nothing(stop, tmp_path):
         assert b"Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode != 0
     assert list(tmp_path.iterdir()) == []
+
+
+def test_two_stray_quotes_do_not_swallow_the_rows_between(cli):
+    notes = {100: '"Joe', 300: 'TV 55"'}
+    lines = (f"{n},{notes.get(n, 'none')},{int(n % 9 == 0)}\n" for n in range(400))
+    Path("in.csv").write_text("id,note,fraud\n" + "".join(lines))
+    run = ["file", "in.csv", "-o", "out.jsonl", "--label", "fraud", "--method", "class-weights"]
+    assert "line 102: a quote opens here" in cli(*run, fails=True).stderr
+    cli(*run, "--rejects", "bad.jsonl")
+    assert len(load("out.jsonl")) == 399
