@@ -27,6 +27,7 @@ USUAL_LABELS = (0, -1, "legit", "legitimate", "genuine", "normal", "benign", "ok
 _UNUSUAL_WORDS = ("fraud", "fraudulent", "chargeback", "yes")
 _UNUSUAL_LABELS = (1, *_UNUSUAL_WORDS)
 STRAYS = 10  # a label with fewer events may be a typing mistake
+_MOSTLY_EMPTY = 10  # unlabelled events for each labelled one
 _DWARFED = 50  # times as many events, in a class that such a label must not expose
 
 # A stream's `minority` is a mistake if it is unseen after so many events, beside a rare class of:
@@ -118,7 +119,11 @@ class RolePolicy:
         name, most, labelled = names[int(sizes.argmax())], sizes.max(), sizes.sum()
         is_alone = len(names) == 1 and label_identity(name) not in USUAL_LABELS
         among_strays = label_identity(name) in _UNUSUAL_LABELS and most > 2 * (labelled - most)
-        if is_alone or (among_strays and not self.named):
+        # As when the label is the kind of fraud, and the commonest kind would be thinned.
+        are_kinds = unlabelled > _MOSTLY_EMPTY * labelled and not any(
+            label_identity(each) in USUAL_LABELS for each in names
+        )
+        if is_alone or ((among_strays or are_kinds) and not self.named):
             raise ResampleError(
                 f"{most:,} of {labelled:,} labelled events are {name!r}, and {unlabelled:,} have "
                 "no label; if no label means legitimate, pass --default-label 0 (in Python, "

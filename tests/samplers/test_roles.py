@@ -202,3 +202,12 @@ def test_a_saved_class_that_a_missing_word_names_stays_a_class():
     sampler.restore(saved)
     sampler.resample_many(X, np.where(y, "fraud", "None"))
     assert sampler.counts["None"].seen == 2 * np.sum(y == 0)
+
+
+def test_a_label_that_is_the_kind_of_fraud_or_empty_is_refused():
+    y = np.array(([None] * 190 + ["stolen"] * 9 + ["takeover"]) * 300, object)
+    X = np.zeros((len(y), 1))
+    for method in (sr.RandomUnderSampler().fit_resample, sr.RandomUnderSampler().resample_many):
+        with pytest.raises(sr.ResampleError, match="default-label 0"):
+            method(X, y)
+    assert len(sr.RandomUnderSampler(minority="takeover").resample_many(X, y)) < 3000
