@@ -14,9 +14,9 @@ from stream_resample.late_labels.join import LabelJoin
 from stream_resample.late_labels.times import NEVER, time_text
 from stream_resample.samplers.base import Sampler
 from stream_resample.selection.order import LabelOrder
+from stream_resample.spelling import ADDED_COLUMNS
 
 from .files import FileError, LabelFile, ReadOptions
-from .files.chunk import ADDED_COLUMNS
 from .files.events import EventReader
 from .files.joiner import JoinSummary
 from .files.label_file import find_labelled

@@ -13,6 +13,8 @@ from typing import Any
 MISSING_WORDS = frozenset(["", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"])
 PYTHON_NONE = "None"  # in this case only: "none" is a common name for a class or a category
 TRUTH_WORDS = {"true": 1, "false": 0}
+ADDED_COLUMNS = ("index", "weight", "log_odds_shift", "synthetic")  # to a sample, after a prefix
+CURRENCY_SIGN, CURRENCY_CODE = "[$€£¥₹]", "[A-Z]{3}"
 
 # A leading zero, or more digits than a float holds: a number would not give these back.
 IDENTIFIER = r"^(0\d+|\d{16,}(\.0)?|\d{1,3}([ ,.']\d{3}){5,})$"

@@ -10,12 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stream_resample.errors import LimitError, ResampleError, suggestion
+from stream_resample.spelling import ADDED_COLUMNS
 
 Format = Literal["csv", "jsonl", "parquet"]
 Indexes = NDArray[np.int64]
 
 MAX_COLUMNS = 2_000
-ADDED_COLUMNS = ("index", "weight", "log_odds_shift", "synthetic")  # each after a prefix
 
 
 class FileError(ResampleError):

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_resample.spelling import IDENTIFIER
+from stream_resample.spelling import CURRENCY_CODE, CURRENCY_SIGN, IDENTIFIER
 
 from .as_text import characters_of
 
@@ -21,16 +21,18 @@ def _pattern(mark: str) -> str:
 
 _PATTERNS = {mark: _pattern(mark) for mark in OTHER_MARK}
 _DECIMAL_WITH_UNIT = r"^(\pL{1,3} )?[+-]?[\d.,]*\d[.,]\d+ ?[\pL/°]{0,6}$"
-_SYMBOLS = "[$€£¥₹%]"
+_SYMBOLS = f"(?:{CURRENCY_SIGN}|%)"
 _REWRITES = [
     ("\u2212", "-"),
     (rf" ?{_SYMBOLS} ?", ""),
+    (rf"^{CURRENCY_CODE} (.*[.,]\d\d)$|^(.*[.,]\d\d) {CURRENCY_CODE}$", r"\1\2"),
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.*\d)-$", r"-\1"),
 ]
 # A sign that only a phone number has, padding, a unit, a code such as 12E5, or a note: (1).
 _LOST_IN_A_NUMBER = (
-    rf"{IDENTIFIER}|{_SYMBOLS}|^\+|^[-(]?0\d|^-\d{{16,}}$|^\d+([eE]\d+|-)$|^\(\d+\)$"
+    rf"{IDENTIFIER}|{_SYMBOLS}|^{CURRENCY_CODE} | {CURRENCY_CODE}$|"
+    rf"^\+|^[-(]?0\d|^-\d{{16,}}$|^\d+([eE]\d+|-)$|^\(\d+\)$"
 )
 _SURE_DIGITS = 15
 

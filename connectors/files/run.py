@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_resample.errors import BadEventError
-from stream_resample.spelling import canonical_label
+from stream_resample.spelling import ADDED_COLUMNS, canonical_label
 
 from ..bad_events import around_bad_events
-from .chunk import ADDED_COLUMNS, FileError
+from .chunk import FileError
 from .edits import Edits
 from .events import EventReader
 from .output import Output

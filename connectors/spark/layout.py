@@ -16,8 +16,9 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from stream_resample.errors import SettingsError, suggestion
+from stream_resample.spelling import ADDED_COLUMNS
 
-from ..files.chunk import ADDED_COLUMNS, find_column
+from ..files.chunk import find_column
 from ..files.tables import is_number
 
 _ADDED_TYPES = (types.LongType(), types.DoubleType(), types.DoubleType(), types.BooleanType())

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Container, Hashable, Iterable
 
 from stream_resample.errors import BadEventError, SettingsError, suggestion
+from stream_resample.spelling import ADDED_COLUMNS
 
 _LIKENESS = 0.75  # from which one name is taken for a misspelling of another
 
@@ -69,7 +70,7 @@ class FieldChoice:
             return False
         if self.features.given:
             return self.features.covers(field, present) or self.categorical.covers(field, present)
-        return field != self.time and field not in self.scores
+        return field != self.time and field not in self.scores and not _was_added(field, present)
 
     def may_hold_features(self, field: Hashable) -> bool:
         return _folded(field) in self._objects
@@ -103,6 +104,14 @@ def misspells(name: str, field: str) -> bool:
     name, field = (re.sub(r"^(is|has)_", "", text) for text in (name, field))
     is_as_long = abs(len(name) - len(field)) <= 2  # chargeback_id is not meant for charge_id
     return is_as_long and difflib.SequenceMatcher(None, name, field).ratio() >= _LIKENESS
+
+
+def _was_added(field: Hashable, present: Container[Hashable]) -> bool:
+    """The columns that sampling adds give the label away."""
+    if not (isinstance(field, str) and field.endswith(ADDED_COLUMNS)):
+        return False
+    prefix = next(field.removesuffix(name) for name in ADDED_COLUMNS if field.endswith(name))
+    return all(prefix + name in present for name in ADDED_COLUMNS[1:])
 
 
 def _folded(name: Hashable) -> str:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_resample.events.records import assign, value_at
+from stream_resample.events.values import money_parts
 from stream_resample.kernels.compiled import kernel
 from stream_resample.kernels.structs import Array
 from stream_resample.spelling import TRUTH_WORDS
@@ -111,6 +112,12 @@ def typed_like(old: Any, value: float) -> Any:
         if old.strip().lower() in TRUTH_WORDS:
             word = str(bool(value))
             return word.lower() if old.islower() else word.upper() if old.isupper() else word
+        if money := money_parts(old.strip()):
+            before, digits, after = money
+            form = f"{',' * (',' in digits)}.{len(digits.partition('.')[2])}f"
+            if ("-" in before) != (value < 0):
+                before = before.replace("-", "") + "-" * (value < 0)
+            return f"{before}{abs(value):{form}}{after}"
         if float(old) == value:
             return old
         return repr(value if "." in old or not value.is_integer() else int(value))

@@ -15,13 +15,26 @@ import numpy as np
 
 from stream_resample.dates import DateReader
 from stream_resample.kernels.metric import TEXT
-from stream_resample.spelling import DATE, IDENTIFIER, TRUTH_WORDS, is_missing_word
+from stream_resample.spelling import (
+    CURRENCY_CODE,
+    CURRENCY_SIGN,
+    DATE,
+    IDENTIFIER,
+    TRUTH_WORDS,
+    is_missing_word,
+)
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 _LONGEST_WORD = len("infinity")  # of those that mean something other than themselves
+_LONGEST_AMOUNT = len("USD -999,999,999,999.99")
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
 _number_or_date = re.compile(f"(?!{IDENTIFIER})(?P<number>{_NUMBER})|{DATE}", re.ASCII).match
+_money = re.compile(
+    rf"(-?{CURRENCY_SIGN} ?-?|{CURRENCY_CODE} -?|-?)((?:\d+|\d{{1,3}}(?:,\d{{3}})+)(?:\.\d+)?)"
+    rf"( ?{CURRENCY_SIGN}| {CURRENCY_CODE}|)",
+    re.ASCII,
+).fullmatch
 
 
 class Kind(enum.IntEnum):
@@ -68,7 +81,17 @@ def read_text(text: str) -> Reading:
             return Kind.NUMBER, float(truth)
     if (len(text) <= _LONGEST_WORD or not text[0].isalpha()) and (match := _number_or_date(text)):
         return read(float(text)) if match["number"] else _TIME
+    if len(text) <= _LONGEST_AMOUNT and (money := money_parts(text)):
+        return Kind.NUMBER, float("-" * ("-" in money[0]) + money[1].replace(",", ""))
     return _TEXT_KIND, text_code(text)
+
+
+def money_parts(text: str) -> tuple[str, ...] | None:
+    """What stands before the digits of an amount with a currency, the digits, and what follows."""
+    if not (found := _money(text)) or not (currency := (found[1] + found[3]).strip("- ")):
+        return None
+    has_cents = found[2][-3:-2] == "."  # without, "BAW 123" is a flight
+    return found.groups() if has_cents or len(currency) == 1 else None
 
 
 @functools.lru_cache(maxsize=4096)

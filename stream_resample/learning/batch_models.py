@@ -104,6 +104,7 @@ class BatchModel:
 
 def check_estimator(estimator: Any) -> None:
     scores = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+    scores |= hasattr(estimator, "final_estimator")  # a stack shows them only once it is fitted
     if isinstance(estimator, type) or not (hasattr(estimator, "get_params") and scores):
         raise SettingsError(
             "estimator must be an instance of a scikit-learn classifier, with predict_proba or "
@@ -134,6 +135,8 @@ def blaming(estimator: Any, failure: str, X: Any) -> Iterator[None]:
         cause = str(error).partition("Stack trace:")[0].strip()  # XGBoost adds its own
         if isinstance(X, list) and X and isinstance(X[0], dict):
             cause += "; for dicts, put DictVectorizer before it in a pipeline"
+        if "unknown categories" in cause:
+            cause += '; a sample lacks rare ones, so give the encoder handle_unknown="ignore"'
         raise ResampleError(f"{type(estimator).__name__} {failure}: {cause}") from error
 
 

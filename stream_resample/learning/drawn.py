@@ -11,9 +11,12 @@ from stream_resample.errors import SettingsError
 from stream_resample.events.containers import features_table
 from stream_resample.kernels.structs import Array
 from stream_resample.sample import Batch
+from stream_resample.spelling import ADDED_COLUMNS
 
-_SHIFT = "log_odds_shift"
-_ADDED = ("index", "weight", _SHIFT, "synthetic")  # by `file`, each after a prefix
+_SHIFT = ADDED_COLUMNS[2]
+# Unlabelled rows, Spark's uneven shards and a user's own split leave some gaps in the indexes.
+_MOST_GAPS = 2.2
+_MOST_EXCESS = 1.75  # by chance, of the events that a sample's shifts stand for
 
 
 class DrawnSample(NamedTuple):
@@ -35,43 +38,42 @@ class DrawnSample(NamedTuple):
         base, shift, real = batch.base_weight, batch.log_odds_shift, ~batch.synthetic
         if np.isnan(shift).any():
             return cls(batch.X, codes, batch.index, base, shift, base)
-        if codes.max() > 1:
-            return cls(batch.X, codes, batch.index, base, shift, batch.weight * real)
+        if output_prefix(batch.X) is not None:
+            raise SettingsError(
+                "the batch is a sample of a sample, and does not have the first one's shifts; "
+                "sample it again with `file`, which combines them"
+            )
         majority = int(np.bincount(codes, real / batch.keep_probability).argmax())
-        return cls.binary(batch.X, codes, batch.index, base, shift, majority)
+        if codes.max() == 1:
+            return cls.around(batch.X, codes, batch.index, base, shift, majority)
+        # Other classes may be thinned too. Without copies, any more shift is from class weights.
+        raised = np.exp(shift * (codes == majority) * real.all())
+        weight = np.maximum(base * raised, batch.weight)
+        return cls(batch.X, codes, batch.index, base, shift, weight * real)
 
     @classmethod
     def of_output(cls, frame: nw.DataFrame[Any], prefix: str, codes: Array) -> DrawnSample:
         """From the output of `file`, without its label column."""
         try:
             index, weight, shift, synthetic = (
-                frame[prefix + name].cast(nw.Float64).to_numpy() for name in _ADDED
+                frame[prefix + name].cast(nw.Float64).to_numpy() for name in ADDED_COLUMNS
             )
         except Exception as error:  # each kind of frame has a class of its own
             raise SettingsError(f"the columns that sampling added were changed: {error}") from error
         if not np.isfinite(index + weight + synthetic).all():
             raise SettingsError(f"some rows have no {prefix}weight, so not all are of the sample")
-        X = frame.drop([prefix + name for name in _ADDED]).to_native()
+        X = frame.drop([prefix + name for name in ADDED_COLUMNS]).to_native()
         real = synthetic == 0
-        if np.isnan(shift).any() or codes.max() > 1:
+        if np.isnan(shift).any():
             return cls(X, codes, index, weight, shift, weight * real)
-        # The file has one weight for the row's own, its class's, and the inverse of its chance.
-        commoner = int(np.bincount(codes[real]).argmax())
-        totals, is_commoner = np.bincount(codes, weight * real), codes == commoner
-        unshifted = weight * np.exp(-shift)
-        multiplier = np.median(weight[~is_commoner])
-        # Class weights even the classes out. Those of a thinned class make it the larger again.
-        is_evened = multiplier > 1.1 and totals[1 - commoner] < 1.5 * totals[commoner]
-        if is_evened and abs(np.median(unshifted[is_commoner]) * multiplier - 1) < 0.1:
-            return cls.binary(X, codes, index, np.where(is_commoner, 1, weight), shift, commoner)
-        if not (np.allclose(unshifted[is_commoner], 1) or _has_gaps(index[real], shift[real])):
-            return cls.binary(X, codes, index, weight, shift, commoner)  # nothing was thinned
-        majority = int(totals.argmax())
-        base = real * np.where(codes == majority, unshifted, weight)
-        return cls.binary(X, codes, index, base, shift, majority)
+        # Class weights can make the totals equal, and thinning can the counts.
+        totals, counts = np.bincount(codes, weight * real), np.bincount(codes, real)
+        majority = int((totals * np.sqrt(counts)).argmax())
+        base = _base_weights(index, weight, shift, real, codes == majority)
+        return cls.around(X, codes, index, base, shift, majority)
 
     @classmethod
-    def binary(
+    def around(
         cls, X: Any, codes: Array, index: Array, base: Array, shift: Array, majority: int
     ) -> DrawnSample:
         real_weight = base * np.exp(shift * (codes == majority))
@@ -95,7 +97,7 @@ def output_prefix(X: Any) -> str | None:
             "with the same prefix, so that one set of columns stands for the first input"
         )
     for prefix in prefixes:
-        if missing := [prefix + name for name in _ADDED if prefix + name not in names]:
+        if missing := [prefix + name for name in ADDED_COLUMNS if prefix + name not in names]:
             raise SettingsError(
                 f"the table has {prefix}{_SHIFT}, so it is a sample, but it lacks {missing[0]}; "
                 "keep all the columns that sampling added"
@@ -107,9 +109,28 @@ def rows_of(X: Any, rows: Array) -> Any:
     return features_table(X).take(rows).native
 
 
-def _has_gaps(index: Array, shift: Array) -> bool:
-    """Whether the indexes are nearer to as sparse as thinning by `shift` leaves them than to dense.
+def _base_weights(
+    index: Array, weight: Array, shift: Array, real: Array, is_majority: Array
+) -> Array:
+    """A file has one weight for the row's own, its class's, and the inverse of its chance.
 
-    Unlabelled rows, Spark's uneven shards and a user's own split leave some gaps too.
+    Without class weights, the real rows stand for the stream as they are, whatever was done.
     """
-    return bool((np.ptp(index) + 1) / len(np.unique(index)) > np.exp(np.median(shift) / 2))
+    unshifted, is_case = weight * np.exp(-shift), real & ~is_majority
+    if (raised := is_case & (weight > 1.1)).any():
+        order = np.flatnonzero(is_majority)[np.argsort(index[is_majority])]
+        beside = np.interp(index[raised], index[order], unshifted[order])
+        if np.median(np.abs(weight[raised] * beside - 1)) < 0.2:  # they are class weights alone
+            return np.where(is_majority, 1, weight)
+    # A shift that is only from thinning and copying stands for as many events as there were.
+    span, growth = np.ptp(index) + 1, np.sum(~is_majority) / max(is_case.sum(), 1)
+    excess = np.exp(shift[is_majority]).sum() / growth / max(span - is_case.sum(), 1)
+    if excess < _MOST_EXCESS or (weight[is_case] == 1).all():
+        return real * np.where(is_majority, unshifted, weight)
+    if span < _MOST_GAPS * real.sum() and len(np.unique(index[real])) == real.sum():
+        return weight  # nothing was thinned
+    raise SettingsError(
+        "the sample's weights mix the rows' own with class weights and thinning, or its indexes "
+        "are of several inputs, so the sampling cannot be undone; fit on the Batch, or sample "
+        "without class weights"
+    )

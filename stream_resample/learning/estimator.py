@@ -280,7 +280,9 @@ def _frame_of(X: Any) -> nw.DataFrame[Any] | None:
     try:
         return features_table(X).frame  # type: ignore[attr-defined, no-any-return]
     except TypeError as error:
-        raise SettingsError(f"{error}; read or collect the rows into one first") from None
+        raise SettingsError(
+            f"{error}; read or collect the rows into one first, and not a sparse one"
+        ) from None
 
 
 def _folds_of(sample: DrawnSample) -> Iterator[_Fold]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from stream_resample.events.encoder import FeatureEncoder
 from stream_resample.events.fields import declared_fields
 from stream_resample.events.labels import UNLABELLED, Labels, checked_weight
 from stream_resample.events.matrix import encode_table
+from stream_resample.events.records import flatten
 from stream_resample.kernels.structs import Array
 from stream_resample.learning.batch_models import check_estimator
 from stream_resample.learning.cloning import WholeClones
@@ -235,8 +236,19 @@ class RefitClassifier(WholeClones, base.Classifier):
         table = features_table(X)
         if self._refitter.model is None or not len(table):
             return {y: np.full(len(table), share) for y, share in self._shares().items()}
-        scores = self._scores(encode_table(self._encoder, table, learn=False).rows)
+        rows = encode_table(self._encoder, table, learn=False).rows
+        if np.isnan(rows[0]).all() and np.isnan(rows).all():
+            self._check_names(flatten(table.take(np.arange(1)).rows()[0]))
+        scores = self._scores(rows)
         return dict(zip(self._labels.names, self._refitter.probabilities(scores), strict=True))
+
+    def _check_names(self, names: Collection[Any]) -> None:
+        if names and self._encoder.fields.keys().isdisjoint(names):
+            raise BadEventError(
+                "X",
+                f"has none of the fields that were learned, such as {self._encoder.names[:3]}, "
+                f"but {list(names)[:3]}",
+            )
 
     def _scores(self, rows: Array) -> Array:
         model = self._refitter.model

@@ -74,7 +74,7 @@ class Refitter:
         if np.isnan(shift).any():  # all that is known is how the sampler changed the mix
             kept, seen = np.bincount(truth, members["weight"]), self._totals()
             shift = np.full(len(rows), math.log(kept[1] / kept[0] * seen[0] / seen[1]))
-        sample = DrawnSample.binary(rows, truth, np.arange(len(rows)), weight, shift, majority=0)
+        sample = DrawnSample.around(rows, truth, np.arange(len(rows)), weight, shift, majority=0)
         inputs = ModelInputs.choose(rows, truth, declared)._replace(dated=True)
         if len(inputs.columns):
             self.model = fit_row_model(self.estimator, inputs, sample)

@@ -17,6 +17,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import stream_resample as sr
+from stream_resample.events.values import Kind, read
+
 from .tables import FORMATS, csv_text, load, save
 
 KEEP_ALL = ["--label", "y", "--method", "class-weights"]
@@ -336,3 +339,22 @@ def test_spaces_in_a_cell_do_not_depend_on_the_rows_round_it(cli):
     Path("in.csv").write_text(csv_text(rows))
     cli("file", "in.csv", "-o", "out.jsonl", *KEEP_ALL)
     assert [row["a"] for row in load("out.jsonl")] == [" x", " x"]
+
+
+@pytest.mark.parametrize("form", ["${:,.2f}", "{:.2f} €", "{:.2f} USD", "EUR {:.2f}"])
+def test_money_is_one_number_in_python_and_in_a_file(cli, form):
+    plain = [{"amount": round(n * 37.37 % 1500 - 9, 2), "y": int(n % 9 == 0)} for n in range(400)]
+    rows = [row | {"amount": form.format(row["amount"])} for row in plain]
+    flags = ["--label", "y", "--method", "smote", "--seed", 1]
+    cli("file", save(rows, "in.csv"), "-o", "out.jsonl", *flags)
+    expected, found = (
+        sr.SMOTE(seed=1).resample_many(
+            [{"amount": x["amount"]} for x in each], [x["y"] for x in each]
+        )
+        for each in (plain, rows)
+    )
+    amounts = [x["amount"] for x in expected.X]
+    for made in (found.X, load("out.jsonl")):
+        assert [read(x["amount"])[1] for x in made] == pytest.approx(amounts, abs=0.006)
+        assert all(form.strip("{:,.2f}")[-1] in x["amount"] for x in made)
+    assert read("BAW 1234")[0] is read("A1.50")[0] is Kind.TEXT

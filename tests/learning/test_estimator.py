@@ -13,7 +13,11 @@ import pytest
 import xgboost
 from scipy.special import expit
 from sklearn.base import clone
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+)
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import GridSearchCV
@@ -346,3 +350,62 @@ def test_a_score_that_cannot_guide_is_refused(score, message):
     frame = X.assign(Risk=X.a, band=np.where(X.a > 0, "B", "A"))
     with pytest.raises(sr.SettingsError, match=message):
         sr.GuidedUnderSampler(score=score).fit_resample(frame, Y)
+
+
+def chain(*methods):
+    mixes = zip(methods, (10, 2), strict=False)
+    steps = [build_sampler(m, majority_per_minority=mix, seed=0) for m, mix in mixes]
+    return sr.Chain(steps=steps)
+
+
+def drawn_file(sampler, folder, labels, **weight):
+    X.assign(y=labels, **weight).to_parquet(folder / "in.parquet")
+    paths = folder / "in.parquet", folder / "out.parquet"
+    resample_file(sampler, *paths, label="y", weight=next(iter(weight), None))
+    return pd.read_parquet(paths[1]).drop(columns=list(weight))
+
+
+@pytest.mark.parametrize("labels", ["usual", "fraud is 0", "a stray"])
+@pytest.mark.parametrize(
+    "methods",
+    ["random|random-over", "random-over|random", "random|class-weights", "class-weights", "guided"],
+)
+def test_a_file_of_any_chain_is_calibrated(methods, labels, tmp_path):
+    y = 1 - Y if labels == "fraud is 0" else Y.copy()
+    y[np.flatnonzero(Y == 0)[7000 : 7000 + (labels == "a stray")]] = 11
+    output = drawn_file(chain(*methods.split("|")), tmp_path, y)
+    rare = int(labels != "fraud is 0")
+    batch = chain(*methods.split("|")).clone({"minority": [rare, 11]}).resample_many(X, y)
+    for drawn in ((output.sample(frac=0.9, random_state=0), "y"), (batch,)):
+        model = ResampledEstimator(None, LogisticRegression()).fit(*drawn)
+        check_scores(model.predict_proba(FUTURE)[:, rare], within=0.3)
+
+
+def test_weights_that_cannot_be_told_apart_are_refused(tmp_path):
+    model, own = ResampledEstimator(None, LogisticRegression()), 1 + np.arange(len(Y)) % 5
+    output = drawn_file(chain("random", "random-over"), tmp_path, Y, w=own)
+    check_scores(model.fit(output, "y").predict_proba(FUTURE)[:, 1], within=0.3)
+    with pytest.raises(sr.SettingsError, match="cannot be undone"):
+        model.fit(drawn_file(chain("random", "class-weights"), tmp_path, Y, w=own), "y")
+
+
+def test_a_sample_that_is_sampled_again_in_python(tmp_path):
+    output, sampler = drawn_file(chain("random"), tmp_path, Y), sr.SoftNearMiss(seed=0)
+    sampler.fit_resample(output.drop(columns="y"), output.y)
+    assert list(sampler.fields_) == list(X)
+    with pytest.raises(sr.SettingsError, match="sample of a sample"):
+        ResampledEstimator(None, LogisticRegression()).fit(sampler.batch_)
+
+
+def test_a_stack_of_classifiers():
+    stack = StackingClassifier([("line", LogisticRegression())], cv=2)
+    model = ResampledEstimator(sr.RandomUnderSampler(seed=0), stack).fit(X, Y)
+    check_scores(model.predict_proba(FUTURE)[:, 1], within=0.3)
+
+
+def test_a_refitted_model_refuses_a_table_with_none_of_its_fields():
+    model = sr.RefitClassifier()
+    model.learn_many(X[:5000], Y[:5000])
+    assert len(model.predict_proba_many(X[:2] * np.nan)) == 2
+    with pytest.raises(sr.BadEventError, match="none of the fields"):
+        model.predict_proba_many(FUTURE.to_numpy())
