@@ -66,9 +66,10 @@ class DrawnSample(NamedTuple):
         real = synthetic == 0
         if np.isnan(shift).any():
             return cls(X, codes, index, weight, shift, weight * real)
-        # Class weights can make the totals equal, and thinning can the counts.
-        totals, counts = np.bincount(codes, weight * real), np.bincount(codes, real)
-        majority = int((totals * np.sqrt(counts)).argmax())
+        sizes = np.bincount(codes, real)
+        if not _is_whole(index[real]):  # thinning may have left the majority the smaller
+            sizes = np.sqrt(sizes) * np.bincount(codes, weight * real)
+        majority = int(sizes.argmax())
         base = _base_weights(index, weight, shift, real, codes == majority)
         return cls.around(X, codes, index, base, shift, majority)
 
@@ -127,10 +128,15 @@ def _base_weights(
     excess = np.exp(shift[is_majority]).sum() / growth / max(span - is_case.sum(), 1)
     if excess < _MOST_EXCESS or (weight[is_case] == 1).all():
         return real * np.where(is_majority, unshifted, weight)
-    if span < _MOST_GAPS * real.sum() and len(np.unique(index[real])) == real.sum():
-        return weight  # nothing was thinned
+    if _is_whole(index[real]):
+        return weight
     raise SettingsError(
         "the sample's weights mix the rows' own with class weights and thinning, or its indexes "
         "are of several inputs, so the sampling cannot be undone; fit on the Batch, or sample "
         "without class weights"
     )
+
+
+def _is_whole(index: Array) -> bool:
+    """Whether these are nearly all the rows of one input, so that none was dropped."""
+    return bool(np.ptp(index) < _MOST_GAPS * len(index) and len(np.unique(index)) == len(index))

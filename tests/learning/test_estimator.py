@@ -409,3 +409,9 @@ def test_a_refitted_model_refuses_a_table_with_none_of_its_fields():
     assert len(model.predict_proba_many(X[:2] * np.nan)) == 2
     with pytest.raises(sr.BadEventError, match="none of the fields"):
         model.predict_proba_many(FUTURE.to_numpy())
+
+
+def test_class_weights_on_heavy_frauds(tmp_path):
+    output = drawn_file(sr.ClassWeights(), tmp_path, Y, w=1 + 19 * Y)
+    scores = ResampledEstimator(None, LogisticRegression()).fit(output, "y").predict_proba(FUTURE)
+    check_scores(scores[:, 1], 20 * TRUTH / (1 + 19 * TRUTH))
