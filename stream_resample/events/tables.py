@@ -74,8 +74,8 @@ class Table(abc.ABC):
 class Changes(NamedTuple):
     """How synthetic events differ from their first parents.
 
-    `values` has a row for each of the output rows in `where`, and a column for each name. NaN
-    means unchanged, and infinity means the value of the table's row in `partners`.
+    `values` has a row for each of the output rows in `where`, which ascend, and a column for each
+    name. NaN means unchanged, and infinity means the value of the table's row in `partners`.
     """
 
     where: Array
@@ -204,26 +204,34 @@ class ArrayTable(Table):
             return ArrayTable(wide.native.astype(self.native.dtype))
         if not (is_compilable(self.native) and numbered):
             return super().synthesised(rows, changes)
-        taken = self.take(rows)
         values = changes.values
         if changes.names != list(range(self.native.shape[1])) or not values.flags.c_contiguous:
             values = np.full((len(values), self.native.shape[1]), np.nan)
             values[:, np.array(changes.names)] = changes.values
-        _overwrite(taken.native, changes.where, values, self.native, changes.partners)
-        return taken
+        blended = np.empty((len(rows), self.native.shape[1]), self.native.dtype)
+        _blend_rows(self.native, rows, changes.where, values, changes.partners, blended)
+        return ArrayTable(blended)
 
 
 @kernel
-def _overwrite(matrix: Array, rows: Array, values: Array, pool: Array, partners: Array) -> None:
-    for made in range(len(rows)):
-        row, new, borrows = matrix[rows[made]], values[made], False
-        for column in range(len(new)):
-            if new[column] < math.inf:
-                row[column] = new[column]
-            borrows |= new[column] == math.inf
-        for column in range(len(new) * borrows):
+def _blend_rows(
+    pool: Array, rows: Array, where: Array, values: Array, partners: Array, blended: Array
+) -> None:
+    made = 0
+    for place in range(len(rows)):
+        row, first = blended[place], pool[rows[place]]
+        if made == len(where) or where[made] != place:
+            for column in range(len(row)):
+                row[column] = first[column]
+            continue
+        new, second, borrows, made = values[made], pool[partners[made]], False, made + 1
+        for column in range(len(row)):
+            value = new[column]
+            row[column] = blended.dtype.type(value) if value < math.inf else first[column]
+            borrows |= value == math.inf
+        for column in range(len(row) * borrows):
             if new[column] == math.inf:
-                row[column] = pool[partners[made], column]
+                row[column] = second[column]
 
 
 def is_compilable(array: Array) -> bool:

@@ -63,7 +63,7 @@ class _Reference:
         if self.dtype is None:
             words = (int(value),)
         elif value.dtype == self.dtype and value.flags.c_contiguous:
-            words = (value.__array_interface__["data"][0], *value.shape)
+            words = (value.ctypes.data, *value.shape)
         else:
             raise TypeError(f"{self.name} must be a contiguous array of {self.dtype}")
         getattr(owner, self._words)[:] = words
