@@ -1,6 +1,7 @@
 """Which fields the options `features`, `ignore`, `categorical` and `time` mean."""
 
 import difflib
+import functools
 import re
 from collections.abc import Collection, Container, Hashable, Iterable
 
@@ -118,7 +119,8 @@ def _folded(name: Hashable) -> str:
     return str(name).strip().casefold()
 
 
-def _paths(field: Hashable) -> list[str]:
+@functools.lru_cache(maxsize=4096, typed=True)
+def _paths(field: Hashable) -> tuple[str, ...]:
     """The field's folded name, and those of the objects round it, innermost first."""
     keys = _folded(field).split(".")
-    return [".".join(keys[:depth]) for depth in range(len(keys), 0, -1)]
+    return tuple(".".join(keys[:depth]) for depth in range(len(keys), 0, -1))

@@ -121,6 +121,8 @@ class ArrowTable(FrameTable):
         for name, column in zip(self.native.column_names, self.native.columns, strict=True):
             if types.is_floating(column.type) or types.is_integer(column.type):
                 columns[name] = _ArrowNumbers(column)
+            elif types.is_null(column.type):
+                columns[name] = Column(np.broadcast_to(np.nan, len(column)))
             else:
                 series = self.frame.get_column(name)
                 columns.update(_leaves(name, series, series.dtype))
