@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import copy
 import dataclasses
+import functools
 import importlib.util
 import math
 import statistics
@@ -148,19 +149,28 @@ class NumericInputs(base.Transformer):
                 if value - value == 0:  # finite
                     quantities[name] = value
                 continue
-            kind, number = (Kind.TEXT, 0.0) if type(value) is Category else read(value)
-            is_word = kind is Kind.NUMBER and isinstance(value, str) and value.strip().isalpha()
-            if isinstance(value, bool) or is_word:
-                indicators[name] = number
-            elif kind is Kind.NUMBER:
-                quantities[name] = number
-            elif kind is Kind.TEXT:
-                bucket = zlib.crc32(str(value).strip().encode(errors="replace")) % BUCKETS_PER_FIELD
-                indicators[f"{name}#{bucket}"] = 1.0
+            suffix, number = _cached_input(value) if isinstance(value, str) else _as_input(value)
+            if suffix:
+                indicators[f"{name}{suffix}"] = number
+            elif number == number:
+                (quantities if suffix is None else indicators)[name] = number
         return quantities, indicators
 
     def _hides(self, name: Hashable, present: Mapping[Any, Any]) -> bool:
         return not self._choice.reads(name, present)
+
+
+def _as_input(value: Any) -> tuple[str | None, float]:
+    """What an indicator adds to its field's name, or None for a quantity. NaN is left out."""
+    kind, number = (Kind.TEXT, 0.0) if type(value) is Category else read(value)
+    if kind is Kind.TEXT:
+        bucket = zlib.crc32(str(value).strip().encode(errors="replace")) % BUCKETS_PER_FIELD
+        return f"#{bucket}", 1.0
+    is_flag = isinstance(value, bool) or (isinstance(value, str) and value.strip().isalpha())
+    return "" if is_flag else None, number
+
+
+_cached_input = functools.lru_cache(maxsize=4096, typed=True)(_as_input)
 
 
 @dataclasses.dataclass(slots=True)
