@@ -14,7 +14,12 @@ MISSING_WORDS = frozenset(["", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "
 PYTHON_NONE = "None"  # in this case only: "none" is a common name for a class or a category
 TRUTH_WORDS = {"true": 1, "false": 0}
 ADDED_COLUMNS = ("index", "weight", "log_odds_shift", "synthetic")  # to a sample, after a prefix
-CURRENCY_SIGN, CURRENCY_CODE = "[$€£¥₹]", "[A-Z]{3}"
+CURRENCY_SIGN = "[$€£¥₹]"
+CURRENCY_CODE = (  # the commoner ones of ISO 4217
+    "(?:AED|ARS|AUD|BDT|BGN|BHD|BRL|CAD|CHF|CLP|CNY|COP|CRC|CZK|DKK|DOP|DZD|EGP|EUR|GBP|GHS|GTQ|"
+    "HKD|HUF|IDR|ILS|INR|IQD|ISK|JOD|JPY|KES|KRW|KWD|KZT|LKR|MAD|MXN|MYR|NGN|NOK|NPR|NZD|OMR|PEN|"
+    "PHP|PKR|PLN|QAR|RON|RSD|RUB|SAR|SEK|SGD|THB|TND|TRY|TWD|TZS|UAH|UGX|USD|UYU|VND|XAF|XOF|ZAR)"
+)
 
 # A leading zero, or more digits than a float holds: a number would not give these back.
 IDENTIFIER = r"^(0\d+|\d{16,}(\.0)?|\d{1,3}([ ,.']\d{3}){5,})$"

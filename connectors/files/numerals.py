@@ -25,7 +25,7 @@ _SYMBOLS = f"(?:{CURRENCY_SIGN}|%)"
 _REWRITES = [
     ("\u2212", "-"),
     (rf" ?{_SYMBOLS} ?", ""),
-    (rf"^{CURRENCY_CODE} (.*[.,]\d\d)$|^(.*[.,]\d\d) {CURRENCY_CODE}$", r"\1\2"),
+    (rf"^{CURRENCY_CODE} | {CURRENCY_CODE}$", ""),
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.*\d)-$", r"-\1"),
 ]

@@ -90,8 +90,8 @@ def money_parts(text: str) -> tuple[str, ...] | None:
     """What stands before the digits of an amount with a currency, the digits, and what follows."""
     if not (found := _money(text)) or not (currency := (found[1] + found[3]).strip("- ")):
         return None
-    has_cents = found[2][-3:-2] == "."  # without, "BAW 123" is a flight
-    return found.groups() if has_cents or len(currency) == 1 else None
+    may_be_thousands = currency in ("€", "EUR") and found[2][-4:-3] == "."  # as in €1.250
+    return None if may_be_thousands else found.groups()
 
 
 @functools.lru_cache(maxsize=4096)

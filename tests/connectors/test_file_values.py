@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import stream_resample as sr
+from stream_resample.connectors.files import read_events
 from stream_resample.events.values import Kind, read
 
 from .tables import FORMATS, csv_text, load, save
@@ -357,4 +358,11 @@ def test_money_is_one_number_in_python_and_in_a_file(cli, form):
     for made in (found.X, load("out.jsonl")):
         assert [read(x["amount"])[1] for x in made] == pytest.approx(amounts, abs=0.006)
         assert all(form.strip("{:,.2f}")[-1] in x["amount"] for x in made)
-    assert read("BAW 1234")[0] is read("A1.50")[0] is Kind.TEXT
+
+
+def test_a_currency_is_told_from_other_letters(tmp_path):
+    assert {read(text)[0] for text in ("BAW 1234", "IOS 16.10", "A1.50", "€1.250")} == {Kind.TEXT}
+    amounts = {"14.78 USD": 14.78, "954 JPY": 954, "69.0 USD": 69, "KWD 9.539": 9.539}
+    source = save([{"amount": text, "y": 0} for text in amounts], tmp_path / "in.csv")
+    assert [x["amount"] for x, _ in read_events(source, "y")] == list(amounts.values())
+    assert [read(text)[1] for text in amounts] == list(amounts.values())
