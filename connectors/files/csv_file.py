@@ -160,8 +160,9 @@ class CsvReader:
     def _are_rows(self, lines: list[str]) -> bool:
         """As between `"Joe` and a later `TV 55"`, which a parser would take for one cell."""
         delimiters = len(self.names) - 1
-        whole = sum(line.count(self.delimiter) == delimiters for line in lines)
-        return delimiters > 1 and len(lines) > 3 and whole >= 0.9 * len(lines)
+        whole = [line.count(self.delimiter) == delimiters for line in lines]
+        is_long = delimiters > 1 and len(lines) > 3
+        return is_long and whole[0] and whole[-1] and sum(whole) >= 0.9 * len(lines)
 
     def _continuing(self, lines: list[str], start: int) -> Iterator[str]:
         """Lines from `start` on. Any that must be read from the file are added to `lines`."""

@@ -75,6 +75,7 @@ class EventReader:
         self.rows_rejected = 0
         self._on_bad_row = on_bad_row
         self._times = TimeReader(format=options.time_format)
+        self._has_time_format = bool(options.time_format)
 
     def __iter__(self) -> Iterator[Events]:
         yield from self.chunks()
@@ -193,7 +194,7 @@ class EventReader:
     def _check_times(self, fields: pa.Table) -> None:
         roles, join = self.roles, self.joiner.join if self.joiner else None
         name = join.time if join else roles.choice.time
-        if self._times.format or name not in self.column_named:
+        if self._has_time_format or name not in self.column_named:
             return
         cells = self._cells(fields, str(name), len(fields))
         if join and not join.settings["time_format"]:

@@ -55,7 +55,9 @@ def check_not_dates(cells: pa.Array, name: Any, flag: str, seconds: float) -> No
     first, last = float(values.min()), float(values.max())
     if not (first < last and last - first < seconds and seconds >= _HOUR):
         return
-    if _SPREADSHEET_DAYS[0] <= first and last < _SPREADSHEET_DAYS[1]:
+    # Whole seconds from midnight are as likely, so they are doubted only where labels are at stake.
+    is_doubted = flag == "--wait" or (values % 1).any()
+    if is_doubted and _SPREADSHEET_DAYS[0] <= first and last < _SPREADSHEET_DAYS[1]:
         advice = f"count days, as a spreadsheet does; if so, pass {flag} {seconds / 86_400:g}"
     elif _COMPACT_DATES[0] <= first and last < _COMPACT_DATES[1] and (values % 100 <= 31).all():
         advice = "hold dates; if so, pass --time-format %Y%m%d"

@@ -23,9 +23,8 @@ DAY = 86_400 * SECOND
 WIDEST_ZONE = 14 * 3600 * SECOND
 # These say which label an event gets, so they cannot change along a stream.
 _RULES = ("key", "time", "wait", "default", "label", "label_key", "label_time", "time_zone")
-_VERDICT_NAME = re.compile(
-    r"(?i)(.*[._ ])?(label|verdict|outcome|decision|disposition|target|class|y|(is_?)?fraud)"
-).fullmatch
+_VERDICT_NAMES = ("label", "verdict", "outcome", "decision", "disposition", "target", "class", "y")
+_LEGITIMATE = ("legit", "legitimate", "genuine")
 
 
 class JoinFields:
@@ -85,8 +84,10 @@ class JoinFields:
         for name in (name for name in fields if may_hold_verdicts(label, str(name))):
             if str(name).casefold() == label.rpartition(".")[2].casefold():
                 return name  # type: ignore[no-any-return]
-            value = fields[name]
-            clears = isinstance(value, Hashable) and label_identity(value) in USUAL_LABELS
+            # A field such as `dispute_outcome` may say 0 of something else.
+            is_plain = str(name).casefold() in _VERDICT_NAMES or resembles(label, str(name))
+            value, words = fields[name], USUAL_LABELS if is_plain else _LEGITIMATE
+            clears = isinstance(value, Hashable) and label_identity(value) in words
             if clears and self.settings["max_unmatched"] < 1:
                 raise BadEventError(
                     name,
@@ -102,7 +103,7 @@ class JoinFields:
 
 @functools.lru_cache(maxsize=1024)
 def may_hold_verdicts(label: str, name: str) -> bool:
-    return bool(_VERDICT_NAME(name)) or resembles(label.rpartition(".")[2], name)
+    return name.casefold().endswith(_VERDICT_NAMES) or resembles(label.rpartition(".")[2], name)
 
 
 def resembles(label: str, name: str) -> bool:

@@ -8,6 +8,7 @@ than a burst of the true minority could. 0, -1 and words like "legit" skip the s
 import difflib
 import enum
 import math
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ _MAKE_UP = 8  # times its worst setback, which may have been the true state of t
 USUAL_LABELS = (0, -1, "legit", "legitimate", "genuine", "normal", "benign", "ok", "no")
 _UNUSUAL_WORDS = ("fraud", "fraudulent", "chargeback", "yes")
 _UNUSUAL_LABELS = (1, *_UNUSUAL_WORDS)
+_SOUNDS_USUAL = re.compile(r"(?i)n|no[nt].*|good|valid|clean|fine|approved?|accept(ed)?").fullmatch
 STRAYS = 10  # a label with fewer events may be a typing mistake
 _MOSTLY_EMPTY = 10  # unlabelled events for each labelled one
 _DWARFED = 50  # times as many events, in a class that such a label must not expose
@@ -120,9 +122,12 @@ class RolePolicy:
         is_alone = len(names) == 1 and label_identity(name) not in USUAL_LABELS
         among_strays = label_identity(name) in _UNUSUAL_LABELS and most > 2 * (labelled - most)
         # As when the label is the kind of fraud, and the commonest kind would be thinned.
-        are_kinds = unlabelled > _MOSTLY_EMPTY * labelled and not any(
-            label_identity(each) in USUAL_LABELS for each in names
+        sounds_usual = any(
+            label_identity(each) in USUAL_LABELS or _SOUNDS_USUAL(str(each).strip())
+            for each in names
         )
+        has_fraud = any(label_identity(each) in _UNUSUAL_LABELS for each in names if each != name)
+        are_kinds = unlabelled > _MOSTLY_EMPTY * labelled and not (sounds_usual or has_fraud)
         if is_alone or ((among_strays or are_kinds) and not self.named):
             raise ResampleError(
                 f"{most:,} of {labelled:,} labelled events are {name!r}, and {unlabelled:,} have "

@@ -267,3 +267,7 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between(cli):
     assert "line 102: a quote opens here" in cli(*run, fails=True).stderr
     cli(*run, "--rejects", "bad.jsonl")
     assert len(load("out.jsonl")) == 399
+    basket = "\n".join(["sku,1,9.99"] * 30)
+    save([{"id": n, "note": basket, "fraud": n % 2} for n in range(5)], "in.csv")
+    cli(*run)
+    assert [row["note"] for row in load("out.jsonl")] == [basket] * 5

@@ -93,6 +93,7 @@ def test_a_spreadsheets_days_are_not_taken_for_seconds(cli):
     in_days = [row | {"at": 44_805 + n / 64} for n, row in enumerate(rows)]
     command = ["file", save(in_days, "in.csv"), "-o", "out.csv", *flags]
     assert "pass --max-age 0.5" in cli(*command, "12h", fails=True).stderr
+    cli(*command, "12h", "--time-format", "%s")
     cli(*command, "0.5")
     assert indexes("out.csv") == indexes("expected.csv")
 

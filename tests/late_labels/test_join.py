@@ -176,7 +176,7 @@ def test_simulated_chargebacks_give_back_the_truth_after_a_long_wait():
 def test_a_verdict_under_another_name_is_not_taken_for_fraud():
     join = sr.LabelJoin(key="id", time="at", label="after.fraud", wait=1)
     assert [join.read_label({"id": 1, name: 0})[2] for name in ("fraud", "Fraud")] == [0, 0]
-    assert join.read_label({"id": 1, "outcome": "lost", "is_3ds": 0})[2] == 1
+    assert join.read_label({"id": 1, "outcome": "lost", "is_3ds": 0, "sla_target": 0})[2] == 1
     with pytest.raises(sr.BadEventError, match=r"pass --label case\.outcome"):
         join.read_label({"id": 1, "case": {"outcome": "legit"}})
 

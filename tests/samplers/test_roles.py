@@ -211,3 +211,6 @@ def test_a_label_that_is_the_kind_of_fraud_or_empty_is_refused():
         with pytest.raises(sr.ResampleError, match="default-label 0"):
             method(X, y)
     assert len(sr.RandomUnderSampler(minority="takeover").resample_many(X, y)) < 3000
+    for usual, rare in (("good", "bad"), ("N", "Y"), ("reviewed", "fraud")):
+        reviewed = np.where(y == "stolen", usual, np.where(y == "takeover", rare, None))
+        assert (sr.RandomUnderSampler().fit_resample(X, reviewed)[1] == rare).sum() == 300
