@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from stream_resample.errors import BadEventError, LimitError, ResampleError, SavedStateError
 from stream_resample.late_labels.join import LabelJoin
 from stream_resample.late_labels.times import NEVER, time_text
+from stream_resample.learning.drawn import is_only_thinned
 from stream_resample.samplers.base import Sampler
 from stream_resample.selection.order import LabelOrder
 from stream_resample.spelling import ADDED_COLUMNS
@@ -172,11 +172,12 @@ def _weights_of(events: Events, reader: EventReader) -> list[float]:
     if not reader.added_earlier:
         return [1.0] * len(events)
     prefix = min(reader.added_earlier).removesuffix(ADDED_COLUMNS[0])
-    _, weight, shift, synthetic = (events.rows.earlier(prefix + name) for name in ADDED_COLUMNS)
-    if len(reader.added_earlier) > len(ADDED_COLUMNS) or np.isnan(shift).any() or synthetic.any():
+    index, weight, shift, synthetic = (events.rows.earlier(prefix + name) for name in ADDED_COLUMNS)
+    is_thinned = is_only_thinned(events.labels, index, weight, shift, synthetic == 0)
+    if len(reader.added_earlier) > len(ADDED_COLUMNS) or not is_thinned:
         raise FileError(
             "the input is a sample whose weights do not undo its sampling, so the model's scores "
-            f"would be wrong; train on the unsampled events, or pass --weight {prefix}weight"
+            "would be wrong; train on the events that it was drawn from"
         )
     return weight.tolist()  # type: ignore[no-any-return]
 

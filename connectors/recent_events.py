@@ -36,9 +36,9 @@ class RecentEvents:
         self._mark, self._time = mark, time
         self._kept = np.frombuffer(mark.recent, _EVENT)
         self._forgotten_until = self._forgotten_before = mark.forgotten_until
-        self._times, self._digests = np.unique(self._kept["time"]), np.sort(self._kept["digest"])
+        self._times, self._digests = np.sort(self._kept["time"]), np.sort(self._kept["digest"])
         self._chunk, self._last_time = np.zeros(0, _EVENT), NEVER + 1
-        self._is_restated = False
+        self._is_restated, self._left_at_last = False, int(np.sum(self._times == mark.until))
         self.is_known = self.is_forgotten = self.is_learned = np.zeros(0, bool)
 
     def look_up(self, events: Events) -> None:
@@ -49,8 +49,10 @@ class RecentEvents:
         self.is_known, has_time = _among(chunk["digest"], self._digests), _among(times, self._times)
         self.is_forgotten = times <= self._forgotten_before
         self._is_restated |= events.keys is None and self._seems_restated(times, has_time)
-        if self._is_restated:
-            self.is_known = has_time
+        if self._is_restated:  # new events may share the last time with old ones
+            is_last = times == self._mark.until
+            self.is_known = has_time & (~is_last | (np.cumsum(is_last) <= self._left_at_last))
+            self._left_at_last -= int(is_last.sum())
         self.is_learned = np.zeros(len(events), bool)
 
     def finish(self) -> None:
@@ -65,11 +67,15 @@ class RecentEvents:
             mark.until = before_strays(times, max(DAY, usual_span // 20))
 
     def _seems_restated(self, times: NDArray[np.int64], has_time: NDArray[np.bool_]) -> bool:
-        """A new export may change some fields. It shows by times that are all old ones."""
-        if self._mark.until is None or 2 * len(self._times) <= len(self._digests):
+        """A new export may change some fields. It has as many events, at the same times."""
+        if self._mark.until is None or not len(times):
             return False
-        in_period = np.sum(~self.is_forgotten & (times <= self._mark.until))
-        return bool(has_time.sum() > max(0.95 * in_period, 2 * self.is_known.sum(), _FEW_EVENTS))
+        first, last = max(times.min(), self._forgotten_before), min(times.max(), self._mark.until)
+        before = self._times.searchsorted(last) - self._times.searchsorted(first, "right")
+        is_within = (first < times) & (times < last)
+        old = np.sum(is_within & has_time)
+        is_changed = np.sum(is_within & has_time & ~self.is_known) >= _FEW_EVENTS
+        return bool(is_changed and old >= 0.95 * max(before, is_within.sum()) and old <= before)
 
     def _keep_learned(self) -> None:
         self._kept = np.concatenate([self._kept, self._chunk[self.is_learned]])

@@ -8,7 +8,8 @@ import narwhals as nw
 import numpy as np
 
 from stream_resample.errors import SettingsError
-from stream_resample.events.containers import features_table
+from stream_resample.events.containers import features_table, labels_table
+from stream_resample.events.labels import Labels
 from stream_resample.kernels.structs import Array
 from stream_resample.sample import Batch
 from stream_resample.spelling import ADDED_COLUMNS
@@ -16,6 +17,7 @@ from stream_resample.spelling import ADDED_COLUMNS
 _SHIFT = ADDED_COLUMNS[2]
 # Unlabelled rows, Spark's uneven shards and a user's own split leave some gaps in the indexes.
 _MOST_GAPS = 2.2
+_FEW_ROWS = 50
 _MOST_EXCESS = 1.75  # by chance, of the events that a sample's shifts stand for
 
 
@@ -63,11 +65,17 @@ class DrawnSample(NamedTuple):
         if not np.isfinite(index + weight + synthetic).all():
             raise SettingsError(f"some rows have no {prefix}weight, so not all are of the sample")
         X = frame.drop([prefix + name for name in ADDED_COLUMNS]).to_native()
-        real = synthetic == 0
+        return cls.of_columns(X, codes, index, weight, shift, synthetic == 0)
+
+    @classmethod
+    def of_columns(
+        cls, X: Any, codes: Array, index: Array, weight: Array, shift: Array, real: Array
+    ) -> DrawnSample:
         if np.isnan(shift).any():
             return cls(X, codes, index, weight, shift, weight * real)
         sizes = np.bincount(codes, real)
-        if not _is_whole(index[real]):  # thinning may have left the majority the smaller
+        if not (_is_whole(index[real]) and sizes.max() > 0.6 * sizes.sum()):
+            # Thinning may have left the majority the smaller.
             sizes = np.sqrt(sizes) * np.bincount(codes, weight * real)
         majority = int(sizes.argmax())
         base = _base_weights(index, weight, shift, real, codes == majority)
@@ -86,6 +94,20 @@ class DrawnSample(NamedTuple):
 
     def take(self, rows: Array) -> DrawnSample:
         return DrawnSample(rows_of(self.X, rows), *(column[rows] for column in self[1:]))
+
+
+def is_only_thinned(labels: Any, index: Array, weight: Array, shift: Array, real: Array) -> bool:
+    """Whether a part of a sample stands for its stream by its weights. A few rows cannot show."""
+    if np.isnan(shift).any() or not real.all():
+        return False
+    codes = Labels().encode(labels_table(labels))[0]
+    if len(codes) < _FEW_ROWS or codes.min() < 0 or not codes.any():
+        return True
+    try:
+        sample = DrawnSample.of_columns(None, codes, index, weight, shift, real)
+    except SettingsError:
+        return False
+    return bool(np.allclose(sample.real_weight, weight))
 
 
 def output_prefix(X: Any) -> str | None:
@@ -126,14 +148,16 @@ def _base_weights(
     # A shift that is only from thinning and copying stands for as many events as there were.
     span, growth = np.ptp(index) + 1, np.sum(~is_majority) / max(is_case.sum(), 1)
     excess = np.exp(shift[is_majority]).sum() / growth / max(span - is_case.sum(), 1)
-    if excess < _MOST_EXCESS or (weight[is_case] == 1).all():
+    restarts = np.sum(np.diff(index[real]) < 0)
+    inputs = 1 + restarts * (restarts < real.sum() / 20)  # samples that were stacked, not shuffled
+    if excess < _MOST_EXCESS * inputs or (weight[is_case] == 1).all():
         return real * np.where(is_majority, unshifted, weight)
     if _is_whole(index[real]):
         return weight
     raise SettingsError(
-        "the sample's weights mix the rows' own with class weights and thinning, or its indexes "
-        "are of several inputs, so the sampling cannot be undone; fit on the Batch, or sample "
-        "without class weights"
+        "the sample's shifts stand for more events than its indexes do, as when it has the rows' "
+        "own weights, class weights and gaps, so the sampling cannot be undone; give its rows "
+        "whole and in their order, fit on the Batch, or sample without class weights"
     )
 
 

@@ -110,6 +110,7 @@ def test_a_later_run_needs_only_the_new_labels_but_the_immature_events_too(cli):
 BY_TIME = [*FLAGS, "--time", "time", "--ignore", "transaction_id", "--checkpoint", "a.ckpt"]
 ROWS = GIVEN[:1500]
 DAYS = [row | {"time": row["time"] // 86_400 * 86_400} for row in ROWS]
+MINUTES = [row | {"time": row["time"] // 60 * 60} for row in ROWS]
 TYPO = ROWS[0] | {"time": ROWS[0]["time"] + 200 * 86_400}
 
 
@@ -122,6 +123,7 @@ TYPO = ROWS[0] | {"time": ROWS[0]["time"] + 200 * 86_400}
         pytest.param(ROWS[:900:2], ROWS[1:900:2] + ROWS[900:], id="late arrivals"),
         pytest.param(ROWS[:900:2], [row | {"new": 1} for row in ROWS], id="both, and a new field"),
         pytest.param(ROWS[:900], [row | {"amount": 1.5} for row in ROWS], id="a restated field"),
+        pytest.param(MINUTES[:900], [row | {"amount": 1.5} for row in MINUTES], id="and ties"),
     ],
 )
 def test_each_event_is_learned_once(cli, small_chunks, first, second):
@@ -157,6 +159,7 @@ def test_a_sample_is_learned_with_its_weights(cli):
     frauds = sum(y for _, y in simulate_transactions(3000, 9, fraud_rate=0.05))
     assert sum(risks("a.ckpt")) == pytest.approx(frauds, rel=0.3)
     assert "is a sample" in cli("compare", "sample.csv", *flags, "--seeds", 1).stderr
-    cli("file", "in.csv", "-o", "sample.csv", *flags, "--method", "smote")
-    refusal = cli("train", "sample.csv", *flags, "--checkpoint", "b.ckpt", fails=True).stderr
-    assert "do not undo its sampling" in refusal
+    for method in (["smote"], ["class-weights"], ["random|class-weights", "--keep", 0.3]):
+        cli("file", "in.csv", "-o", "sample.csv", *flags, "--method", *method)
+        refusal = cli("train", "sample.csv", *flags, "--checkpoint", "b.ckpt", fails=True).stderr
+        assert "do not undo its sampling" in refusal

@@ -231,9 +231,10 @@ def test_a_workers_output_is_learned_with_its_weights(pipeline):
     assert model.weight == pytest.approx(3000, rel=0.2)
 
 
-def test_a_sample_that_weights_cannot_undo_is_refused(default_pipeline):
+@pytest.mark.parametrize("method", ["smote", "class-weights"])
+def test_a_sample_that_weights_cannot_undo_is_refused(default_pipeline, method):
     pipeline = default_pipeline
-    pipeline.options = {"method": "smote"}
+    pipeline.options = {"method": method}
     pipeline.create_input(events_each=1000)
     pipeline.finish()
     assert "do not undo" in train(pipeline, "--input", pipeline.output, "--stop-at-end").fails()

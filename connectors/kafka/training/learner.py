@@ -4,19 +4,21 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, cast
 
+import numpy as np
 from river import base, linear_model, multiclass
 
 from stream_resample.errors import BadEventError, LimitError, ResampleError, SettingsError
 from stream_resample.evaluation.models import NumericInputs
 from stream_resample.events.records import value_at
 from stream_resample.late_labels.times import TimeReader
+from stream_resample.learning.drawn import is_only_thinned
 
 from ..clients.base import Fetched
 from ..errors import KafkaSetupError, SkippedEventError, UnusableEventError
 from ..events.codec import EventCodec
 from ..events.rejections import RejectionWatch
 from ..events.strays import StrayGate
-from ..worker.headers import WEIGHT, weight_of
+from ..worker.headers import WEIGHT, sampling_of
 from .checkpoint import Training
 
 ALREADY_LEARNED = "learned from a file"
@@ -81,9 +83,9 @@ class Learner(EventLearner):
 
     def process(self, fetched: Fetched) -> None:
         rows, *columns, passed_over = fetched.decoded or self._codec.decode_all(fetched)
-        events = dict(zip(rows, zip(*columns, strict=True), strict=True))
         if rows and self.training.setup["weight"] is None and _is_sample(fetched, rows):
-            events = {n: (x, y, weight_of(fetched.record(n))) for n, (x, y, _) in events.items()}
+            columns[2] = _weights_of(fetched, rows, columns[1])
+        events = dict(zip(rows, zip(*columns, strict=True), strict=True))
         for row in range(len(fetched.values)):
             try:
                 if row in passed_over:
@@ -118,3 +120,13 @@ class Learner(EventLearner):
 def _is_sample(fetched: Fetched, rows: Sequence[int]) -> bool:
     """Whether a worker wrote these records. Building each of them would be slow."""
     return any(WEIGHT in dict(fetched.record(row).headers) for row in (rows[0], rows[-1]))
+
+
+def _weights_of(fetched: Fetched, rows: Sequence[int], labels: Any) -> list[float]:
+    index, weight, shift, synthetic = np.transpose([sampling_of(fetched.record(n)) for n in rows])
+    if not is_only_thinned(labels, index, weight, shift, synthetic == 0):
+        raise KafkaSetupError(
+            "the input is a sample whose weights do not undo its sampling, so the model's scores "
+            "would be wrong; train on the topic that it was drawn from"
+        )
+    return weight.tolist()  # type: ignore[no-any-return]

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from stream_resample.sample import Sample
 
 from ..clients.base import Header, Record
-from ..errors import KafkaSetupError
 from ..events.documents import ANNOTATIONS
 from ..events.json_format import with_fields
 
@@ -54,15 +53,11 @@ def as_kept(
     return Record(source.key, value, headers, source.timestamp)
 
 
-def weight_of(record: Record) -> float:
-    """How many events it stands for, if it is a worker's output."""
+def sampling_of(record: Record) -> tuple[float, float, float, bool]:
+    """Of a worker's output: its index, weight and shift, and whether it is synthetic."""
     headers = dict(record.headers)
-    if headers.get(SYNTHETIC) == b"true" or headers.get(LOG_ODDS_SHIFT) == b"NaN":
-        raise KafkaSetupError(
-            "the input is a sample whose weights do not undo its sampling, so the model's scores "
-            "would be wrong; train on the topic that it was drawn from"
-        )
-    return _number(headers.get(WEIGHT), 1.0)
+    index, shift = (_number(headers.get(name), 0.0) for name in (INDEX, LOG_ODDS_SHIFT))
+    return index, _number(headers.get(WEIGHT), 1.0), shift, headers.get(SYNTHETIC) == b"true"
 
 
 def with_label(source: Record, value: bytes | None, label: object) -> Record:
