@@ -32,7 +32,7 @@ from .files.summary import FilesSummary
 from .kafka.errors import UnusableEventError
 from .kafka.settings import require_same_settings
 from .kafka.training.checkpoint import FileMark, Training, save_checkpoint
-from .kafka.training.learner import EventLearner
+from .kafka.training.learner import NOT_ONLY_THINNED, EventLearner
 from .kafka.training.model import MissingValues
 from .kafka.training.opening import open_training
 from .recent_events import RecentEvents
@@ -175,10 +175,7 @@ def _weights_of(events: Events, reader: EventReader) -> list[float]:
     index, weight, shift, synthetic = (events.rows.earlier(prefix + name) for name in ADDED_COLUMNS)
     is_thinned = is_only_thinned(events.labels, index, weight, shift, synthetic == 0)
     if len(reader.added_earlier) > len(ADDED_COLUMNS) or not is_thinned:
-        raise FileError(
-            "the input is a sample whose weights do not undo its sampling, so the model's scores "
-            "would be wrong; train on the events that it was drawn from"
-        )
+        raise FileError(NOT_ONLY_THINNED)
     return weight.tolist()  # type: ignore[no-any-return]
 
 

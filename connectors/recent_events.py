@@ -35,7 +35,7 @@ class RecentEvents:
     def __init__(self, mark: FileMark, time: Hashable) -> None:
         self._mark, self._time = mark, time
         self._kept = np.frombuffer(mark.recent, _EVENT)
-        self._forgotten_until = self._forgotten_before = mark.forgotten_until
+        self._forgotten_until = mark.forgotten_until
         self._times, self._digests = np.sort(self._kept["time"]), np.sort(self._kept["digest"])
         self._chunk, self._last_time = np.zeros(0, _EVENT), NEVER + 1
         self._is_restated, self._left_at_last = False, int(np.sum(self._times == mark.until))
@@ -47,7 +47,7 @@ class RecentEvents:
         chunk["time"] = times = self._times_of(events)
         chunk["digest"] = times.view(np.uint64) + self._contents_of(events)
         self.is_known, has_time = _among(chunk["digest"], self._digests), _among(times, self._times)
-        self.is_forgotten = times <= self._forgotten_before
+        self.is_forgotten = times <= self._mark.forgotten_until
         self._is_restated |= events.keys is None and self._seems_restated(times, has_time)
         if self._is_restated:  # new events may share the last time with old ones
             is_last = times == self._mark.until
@@ -70,7 +70,8 @@ class RecentEvents:
         """A new export may change some fields. It has as many events, at the same times."""
         if self._mark.until is None or not len(times):
             return False
-        first, last = max(times.min(), self._forgotten_before), min(times.max(), self._mark.until)
+        first = max(times.min(), self._mark.forgotten_until)
+        last = min(times.max(), self._mark.until)
         before = self._times.searchsorted(last) - self._times.searchsorted(first, "right")
         is_within = (first < times) & (times < last)
         old = np.sum(is_within & has_time)

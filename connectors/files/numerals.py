@@ -22,17 +22,17 @@ def _pattern(mark: str) -> str:
 _PATTERNS = {mark: _pattern(mark) for mark in OTHER_MARK}
 _DECIMAL_WITH_UNIT = r"^(\pL{1,3} )?[+-]?[\d.,]*\d[.,]\d+ ?[\pL/°]{0,6}$"
 _SYMBOLS = f"(?:{CURRENCY_SIGN}|%)"
+_CODE = rf"^{CURRENCY_CODE} | {CURRENCY_CODE}$"
 _REWRITES = [
     ("\u2212", "-"),
     (rf" ?{_SYMBOLS} ?", ""),
-    (rf"^{CURRENCY_CODE} | {CURRENCY_CODE}$", ""),
+    (_CODE, ""),
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.*\d)-$", r"-\1"),
 ]
 # A sign that only a phone number has, padding, a unit, a code such as 12E5, or a note: (1).
 _LOST_IN_A_NUMBER = (
-    rf"{IDENTIFIER}|{_SYMBOLS}|^{CURRENCY_CODE} | {CURRENCY_CODE}$|"
-    rf"^\+|^[-(]?0\d|^-\d{{16,}}$|^\d+([eE]\d+|-)$|^\(\d+\)$"
+    rf"{IDENTIFIER}|{_SYMBOLS}|{_CODE}|^\+|^[-(]?0\d|^-\d{{16,}}$|^\d+([eE]\d+|-)$|^\(\d+\)$"
 )
 _SURE_DIGITS = 15
 

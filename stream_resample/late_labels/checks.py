@@ -17,6 +17,7 @@ from .times import NEVER, SECOND, Times, before_strays, time_text
 from .verdicts import UNMET, Verdicts
 
 YEAR = 365 * 86_400  # seconds
+ABOUT_A_YEAR = 0.9 * YEAR
 FOUR_WEEKS = 28 * 86_400 * SECOND
 FEWEST_TO_JUDGE = 10
 FEWEST_TO_JUDGE_IN_A_STREAM = 30
@@ -117,11 +118,11 @@ class Check:
 
         A label with no event is not doubted, as it may be there to say how far they are known.
         """
-        if self.counts.delays.get(1.0, 0) < 0.9 * YEAR or self.settings["as_of"] is not None:
+        if self.counts.delays.get(1.0, 0) < ABOUT_A_YEAR or self.settings["as_of"] is not None:
             return
         held = [(v.time, v.delay, key) for key, history in self.verdicts for v in history]
         time, delay, key = max(held, key=lambda each: each[0], default=(NEVER, UNMET, None))
-        if time != known_until or not 0.9 * YEAR * SECOND < delay < UNMET:
+        if time != known_until or not ABOUT_A_YEAR * SECOND < delay < UNMET:
             return
         others = before_strays(np.sort([each[0] for each in held]), max(self._wait, FOUR_WEEKS))
         if others < min(time, self.last_event + self._wait):

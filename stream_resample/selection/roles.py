@@ -121,13 +121,7 @@ class RolePolicy:
         name, most, labelled = names[int(sizes.argmax())], sizes.max(), sizes.sum()
         is_alone = len(names) == 1 and label_identity(name) not in USUAL_LABELS
         among_strays = label_identity(name) in _UNUSUAL_LABELS and most > 2 * (labelled - most)
-        # As when the label is the kind of fraud, and the commonest kind would be thinned.
-        sounds_usual = any(
-            label_identity(each) in USUAL_LABELS or _SOUNDS_USUAL(str(each).strip())
-            for each in names
-        )
-        has_fraud = any(label_identity(each) in _UNUSUAL_LABELS for each in names if each != name)
-        are_kinds = unlabelled > _MOSTLY_EMPTY * labelled and not (sounds_usual or has_fraud)
+        are_kinds = unlabelled > _MOSTLY_EMPTY * labelled and _are_kinds_of_fraud(names, name)
         if is_alone or ((among_strays or are_kinds) and not self.named):
             raise ResampleError(
                 f"{most:,} of {labelled:,} labelled events are {name!r}, and {unlabelled:,} have "
@@ -161,6 +155,15 @@ class RolePolicy:
         if isinstance(identity, str) and difflib.get_close_matches(identity, words):
             return Presumption.LOOKALIKE
         return Presumption.UNUSUAL if identity in _UNUSUAL_WORDS else Presumption.NONE
+
+
+def _are_kinds_of_fraud(names: Sequence[Any], commonest: Any) -> bool:
+    """None sounds legitimate, and no rarer one is fraud itself. The commonest would be thinned."""
+    sounds_usual = any(
+        label_identity(name) in USUAL_LABELS or _SOUNDS_USUAL(str(name).strip()) for name in names
+    )
+    has_fraud = any(label_identity(name) in _UNUSUAL_LABELS for name in names if name != commonest)
+    return not (sounds_usual or has_fraud)
 
 
 def spans_of_equal_roles(balance: ClassBalance, codes: Array) -> Iterator[tuple[slice, Roles]]:

@@ -22,6 +22,10 @@ from ..worker.headers import WEIGHT, sampling_of
 from .checkpoint import Training
 
 ALREADY_LEARNED = "learned from a file"
+NOT_ONLY_THINNED = (
+    "the input is a sample whose weights do not undo its sampling, so the model's scores would be "
+    "wrong; train on the events that it was drawn from"
+)
 EVENTS_BETWEEN_ROLE_CHECKS = 256
 # Each class costs the model time at every event, so past these a label must recur to become one.
 CLASSES_AT_ONCE = 20
@@ -125,8 +129,5 @@ def _is_sample(fetched: Fetched, rows: Sequence[int]) -> bool:
 def _weights_of(fetched: Fetched, rows: Sequence[int], labels: Any) -> list[float]:
     index, weight, shift, synthetic = np.transpose([sampling_of(fetched.record(n)) for n in rows])
     if not is_only_thinned(labels, index, weight, shift, synthetic == 0):
-        raise KafkaSetupError(
-            "the input is a sample whose weights do not undo its sampling, so the model's scores "
-            "would be wrong; train on the topic that it was drawn from"
-        )
+        raise KafkaSetupError(NOT_ONLY_THINNED)
     return weight.tolist()  # type: ignore[no-any-return]
